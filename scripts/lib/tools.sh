@@ -1,0 +1,103 @@
+# shellcheck shell=bash
+# Each need_* puts a tool on PATH: the machine's own if it is good enough, else a copy in the per-user cache.
+
+# shellcheck source=scripts/lib/common.sh
+source "$(dirname "${BASH_SOURCE[0]}")/common.sh"
+
+RUST_MINIMUM=$(sed -n 's/^rust-version = "\(.*\)"/\1/p' "$ROOT/Cargo.toml")
+RUST_FROM_CONDA=1.96.0
+NODE_MINIMUM=22.19
+WORKER_BUILD=0.8.7
+WASM_TARGET=wasm32-unknown-unknown
+
+is_cached() { [[ -e $CACHE/$1/.ready ]]; }
+
+# from_conda FOLDER ADVICE PACKAGE...: installs once. ADVICE says what to install where there is no micromamba.
+from_conda() {
+  local folder=$1 advice=$2
+  shift 2
+  is_cached "$folder" && return
+  has micromamba || die "install $advice; or install micromamba, and this script fetches it for you"
+  rm -rf "${CACHE:?}/$folder"
+  step "Installing $folder from conda-forge into $CACHE" \
+    micromamba create --yes --prefix "$CACHE/$folder" --override-channels --channel conda-forge "$@"
+  touch "$CACHE/$folder/.ready"
+}
+
+# use_conda FOLDER ADVICE PACKAGE...
+use_conda() {
+  from_conda "$@"
+  export PATH=$CACHE/$1/bin:$PATH
+}
+
+# use_crate CRATE VERSION BINARY [CARGO_INSTALL_OPTION...]
+use_crate() {
+  local crate=$1 version=$2 binary=$3 folder=$3-$2
+  shift 3
+  [[ " $("$binary" --version 2>/dev/null) " == *" $version "* ]] && return
+  if ! is_cached "$folder"; then
+    # An optimised build of these tools takes several times as long, and they run for seconds.
+    step "Compiling $binary $version into $CACHE (once, a few minutes)" \
+      cargo install --debug --config profile.dev.debug=false --config profile.dev.incremental=false \
+      --force --root "$CACHE/$folder" --bin "$binary" "$@" "$crate@$version"
+    touch "$CACHE/$folder/.ready"
+  fi
+  export PATH=$CACHE/$folder/bin:$PATH
+}
+
+rust_is_recent() { has cargo && at_least "$(rustc --version 2>/dev/null | cut -d ' ' -f 2)" "$RUST_MINIMUM"; }
+rust_has_wasm() { [[ -d $(rustc --print target-libdir --target $WASM_TARGET) ]]; }
+
+need_rust() {
+  local folder=rust-$RUST_FROM_CONDA
+  if rust_is_recent; then
+    rust_has_wasm && return
+    if ! is_cached $folder && has rustup; then
+      say "Adding $WASM_TARGET to your Rust toolchain with rustup"
+      rustup target add $WASM_TARGET >/dev/null 2>&1 && rust_has_wasm && return
+      say "rustup could not add it"
+    fi
+  fi
+  use_conda $folder "Rust $RUST_MINIMUM or later with the $WASM_TARGET target (https://rustup.rs)" \
+    "rust=$RUST_FROM_CONDA" "rust-std-$WASM_TARGET=$RUST_FROM_CONDA"
+}
+
+need_node() {
+  has node && at_least "$(node --version | tr -d v)" $NODE_MINIMUM && return
+  use_conda node-24 "Node.js $NODE_MINIMUM or later (https://nodejs.org)" nodejs=24
+}
+
+need_node_modules() {
+  local stamp=$ROOT/node_modules/.installed-from wanted
+  need_node
+  wanted=$(cksum <"$ROOT/package-lock.json")
+  if [[ $(cat "$stamp" 2>/dev/null) != "$wanted" ]]; then
+    # Not `npm ci`, which would delete the wrangler that may be running this script.
+    step "Installing the npm packages" npm install --no-save --prefix "$ROOT"
+    echo "$wanted" >"$stamp"
+  fi
+  export PATH=$ROOT/node_modules/.bin:$PATH
+}
+
+need_shellcheck() { has shellcheck || use_conda shellcheck "ShellCheck (https://www.shellcheck.net)" shellcheck; }
+
+# worker-build, and the tools that it would otherwise download.
+need_worker_build() {
+  local bindgen
+  bindgen=$(sed -n '/^name = "wasm-bindgen"$/{n;s/version = "\(.*\)"/\1/p;}' "$ROOT/Cargo.lock")
+  need_rust
+  need_node_modules
+  use_crate worker-build $WORKER_BUILD worker-build --locked
+  use_crate wasm-bindgen-cli "$bindgen" wasm-bindgen
+  export WASM_BINDGEN_BIN=wasm-bindgen ESBUILD_BIN=esbuild
+}
+
+# Where this finds none, worker-build downloads its own.
+need_wasm_opt() {
+  if has wasm-opt && at_least "$(wasm-opt --version | cut -d ' ' -f 3)" 121; then
+    export WASM_OPT_BIN=wasm-opt
+  elif is_cached binaryen-121 || has micromamba; then
+    use_conda binaryen-121 binaryen binaryen=121
+    export WASM_OPT_BIN=wasm-opt
+  fi
+}
