@@ -1,0 +1,162 @@
+//! The one place where errors meet HTTP.
+
+use serde::Serialize;
+
+use super::Response;
+use crate::input::{Invalid, Issue, MAX_BODY_BYTES};
+use crate::store::StoreError;
+use crate::workspace::WorkspaceError;
+
+#[derive(Debug, thiserror::Error)]
+pub enum ApiError {
+    #[error("ADMIN_TOKEN is not set, or is shorter than 32 characters")]
+    AuthNotConfigured,
+    #[error("the bearer token is missing, expired, revoked or not one of this workspace")]
+    Unauthenticated,
+    #[error("the token lacks the permission `{0}`")]
+    MissingPermission(&'static str),
+    #[error("this token is pinned to one run, and may touch nothing else")]
+    Pinned,
+    #[error("there is no such route")]
+    UnknownRoute,
+    #[error("this route takes only {0}")]
+    WrongMethod(String),
+    #[error("the body is larger than {MAX_BODY_BYTES} bytes")]
+    BodyTooLarge,
+    #[error(transparent)]
+    Workspace(#[from] WorkspaceError),
+}
+
+impl From<Invalid> for ApiError {
+    fn from(invalid: Invalid) -> Self {
+        Self::Workspace(invalid.into())
+    }
+}
+
+/// The body of every error outside the admission protocol.
+#[derive(Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct ErrorEnvelope {
+    error: ErrorBody,
+}
+
+#[derive(Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(rename_all = "camelCase")]
+struct ErrorBody {
+    code: &'static str,
+    message: String,
+    request_id: String,
+    details: ErrorDetails,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    issues: Vec<Issue>,
+}
+
+#[derive(Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+struct ErrorDetails {
+    /// Stable, for programs.
+    reason: &'static str,
+    /// What to do about it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    remedy: Option<String>,
+    /// The permission that the token lacks.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    permission: Option<&'static str>,
+}
+
+/// How an error is shown.
+pub struct Problem {
+    pub status: u16,
+    pub reason: &'static str,
+    remedy: Option<String>,
+    issues: Vec<Issue>,
+    header: Option<(&'static str, String)>,
+}
+
+fn problem(status: u16, reason: &'static str) -> Problem {
+    Problem { status, reason, remedy: None, issues: Vec::new(), header: None }
+}
+
+impl Problem {
+    fn remedy(self, remedy: impl Into<String>) -> Self {
+        Self { remedy: Some(remedy.into()), ..self }
+    }
+
+    fn issues(self, issues: Vec<Issue>) -> Self {
+        Self { issues, ..self }
+    }
+
+    fn header(self, name: &'static str, value: impl Into<String>) -> Self {
+        Self { header: Some((name, value.into())), ..self }
+    }
+
+    fn code(&self) -> &'static str {
+        match self.status {
+            400 | 405 | 413 | 422 => "validation",
+            401 => "unauthorized",
+            403 => "forbidden",
+            404 => "not_found",
+            409 => "conflict",
+            429 => "rate_limited",
+            503 if self.reason == "auth_not_configured" => "auth_not_configured",
+            502..=504 => "unavailable",
+            _ => "internal",
+        }
+    }
+}
+
+impl ApiError {
+    pub fn problem(&self) -> Problem {
+        match self {
+            Self::AuthNotConfigured => problem(503, "auth_not_configured").remedy(
+                "Run `openssl rand -hex 32`, keep the result, and set it with `wrangler secret put ADMIN_TOKEN`.",
+            ),
+            Self::Unauthenticated => problem(401, "invalid_token").header("www-authenticate", "Bearer"),
+            Self::MissingPermission(_) => problem(403, "missing_scope"),
+            Self::Pinned => problem(403, "token_pinned"),
+            Self::UnknownRoute => problem(404, "unknown_route").remedy("The routes are listed at /openapi.json."),
+            Self::WrongMethod(allowed) => problem(405, "method_not_allowed").header("allow", allowed),
+            Self::BodyTooLarge => problem(413, "body_too_large"),
+            Self::Workspace(error) => workspace_problem(error),
+        }
+    }
+
+    pub fn into_response(self, request_id: &str) -> Response {
+        let problem = self.problem();
+        let code = problem.code();
+        // The cause of an internal error goes to the log only.
+        let message =
+            if problem.status == 500 { "something failed inside edgepool".to_owned() } else { self.to_string() };
+        let permission = if let Self::MissingPermission(permission) = self { Some(permission) } else { None };
+        let details = ErrorDetails { reason: problem.reason, remedy: problem.remedy, permission };
+        let error = ErrorBody { code, message, request_id: request_id.to_owned(), details, issues: problem.issues };
+        let mut response = Response::json(problem.status, &ErrorEnvelope { error });
+        response.headers.extend(problem.header);
+        response
+    }
+}
+
+fn workspace_problem(error: &WorkspaceError) -> Problem {
+    match error {
+        WorkspaceError::Invalid(invalid) => problem(400, "invalid_input").issues(invalid.0.clone()),
+        WorkspaceError::Store(StoreError::Newer { .. }) => problem(503, "storage_newer").remedy(
+            "Deploy the newer release again. The data has not been touched, and its pods are not tended meanwhile.",
+        ),
+        WorkspaceError::Store(StoreError::Sql(_) | StoreError::Unreadable(_)) => {
+            problem(500, "storage_failed").remedy("Try again. The Worker's log has the cause, under this request id.")
+        }
+        WorkspaceError::Keyring(_) => problem(503, "secrets_key_not_configured")
+            .remedy("Run `openssl rand -base64 32`, and set the result with `wrangler secret put SECRETS_KEY`."),
+        WorkspaceError::Unopenable(_) => problem(503, "secrets_unopenable")
+            .remedy("Add the earlier key to the end of SECRETS_KEY, or register the connection's secrets again."),
+        WorkspaceError::UnknownWorkspace => {
+            problem(404, "unknown_workspace").remedy("Create it with PUT /workspaces/{workspaceId}, as the admin.")
+        }
+        WorkspaceError::NoConnection => problem(409, "no_connection")
+            .remedy("Register one with POST /workspaces/{workspaceId}/runner-pool/connection."),
+        WorkspaceError::TooManyTokens(_) => {
+            problem(409, "too_many_tokens").remedy("Delete tokens that are not in use, and give new ones a ttlSeconds.")
+        }
+    }
+}

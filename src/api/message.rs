@@ -1,0 +1,94 @@
+//! Requests and responses, free of the runtime's types, and the headers that every response carries.
+
+use http::Method;
+use serde::Serialize;
+
+use crate::host::ByteStream;
+use crate::ids::uuid;
+use crate::settings::Settings;
+
+/// Only the headers that a route can depend on are carried.
+pub struct Request {
+    pub method: Method,
+    /// Still percent-encoded.
+    pub path: String,
+    /// Without the `?`.
+    pub query: String,
+    pub authorization: Option<String>,
+    pub origin: Option<String>,
+    pub request_id: Option<String>,
+    /// Unread until the caller is authenticated.
+    pub body: Option<ByteStream>,
+}
+
+impl Request {
+    pub fn bearer_token(&self) -> Option<&str> {
+        let (scheme, token) = self.authorization.as_deref()?.trim().split_once(' ')?;
+        scheme.eq_ignore_ascii_case("bearer").then(|| token.trim())
+    }
+}
+
+pub enum Body {
+    Empty,
+    Text(String),
+    Stream(ByteStream),
+}
+
+pub struct Response {
+    pub status: u16,
+    pub headers: Vec<(&'static str, String)>,
+    pub body: Body,
+}
+
+impl Response {
+    pub fn empty(status: u16) -> Self {
+        Self { status, headers: Vec::new(), body: Body::Empty }
+    }
+
+    pub fn json(status: u16, value: &impl Serialize) -> Self {
+        serde_json::to_string(value).map_or_else(|_| Self::empty(500), |text| Self::json_text(status, text))
+    }
+
+    pub fn json_text(status: u16, text: String) -> Self {
+        Self { body: Body::Text(text), ..Self::empty(status) }.header("content-type", "application/json")
+    }
+
+    pub fn header(mut self, name: &'static str, value: impl Into<String>) -> Self {
+        self.headers.push((name, value.into()));
+        self
+    }
+}
+
+/// What a request decides about its response, whatever the route answers.
+pub struct Envelope {
+    pub request_id: String,
+    allowed_origin: Option<String>,
+}
+
+impl Envelope {
+    pub fn new(request: &Request, settings: &Settings, random: impl FnOnce() -> [u8; 16]) -> Self {
+        let is_allowed = |origin: &String| {
+            settings.allowed_origins.iter().any(|allowed| allowed == "*" || allowed.eq_ignore_ascii_case(origin))
+        };
+        Self {
+            request_id: request.request_id.clone().filter(|id| is_request_id(id)).unwrap_or_else(|| uuid(random())),
+            allowed_origin: request.origin.clone().filter(is_allowed),
+        }
+    }
+
+    pub fn seal(self, response: Response) -> Response {
+        let response = response
+            .header("x-request-id", self.request_id)
+            .header("cache-control", "no-store")
+            .header("x-content-type-options", "nosniff")
+            .header("vary", "Origin");
+        let Some(origin) = self.allowed_origin else { return response };
+        response
+            .header("access-control-allow-origin", origin)
+            .header("access-control-expose-headers", "X-Request-Id, WWW-Authenticate, Retry-After")
+    }
+}
+
+fn is_request_id(text: &str) -> bool {
+    (1..=255).contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_=-".contains(&byte))
+}

@@ -1,0 +1,12 @@
+//! HTTP: the routes, who may call them, and the one mapping from errors to statuses.
+
+mod call;
+mod error;
+mod message;
+mod router;
+mod routes;
+mod tokens;
+mod workspaces;
+
+pub use message::{Body, Request, Response};
+pub use router::serve;

@@ -1,0 +1,115 @@
+//! The workspace's router: it authenticates, authorises and caps a request, then hands it to its route.
+
+use std::rc::Rc;
+use std::time::Duration;
+
+use http::Method;
+use percent_encoding::percent_decode_str;
+use serde_json::json;
+
+use super::call::{Call, Query, Reply};
+use super::error::ApiError;
+use super::message::Envelope;
+use super::routes::{Access, ROUTES, Route};
+use super::{Request, Response};
+use crate::ids::WorkspaceId;
+use crate::input::{Invalid, MAX_BODY_BYTES};
+use crate::outbound::{BodyError, read_capped};
+use crate::store::tokens::Scope;
+use crate::workspace::{Caller, Workspace, WorkspaceError};
+
+const UPLOAD_TIME: Duration = Duration::from_secs(30);
+
+/// Answers any request under `/workspaces/{workspaceId}`.
+pub async fn serve(workspace: &Rc<Workspace>, request: Request) -> Response {
+    let envelope = Envelope::new(&request, &workspace.settings, || workspace.host.random());
+    let (method, path) = (request.method.clone(), request.path.clone());
+    let reply = route(workspace, request, &envelope.request_id).await;
+    let cause = reply.as_ref().err().map(ToString::to_string);
+    let response = reply.unwrap_or_else(|error| error.into_response(&envelope.request_id));
+    // Successful reads are most of the traffic, and change nothing.
+    if method != Method::GET || cause.is_some() {
+        let (method, status, id) = (method.as_str(), response.status, &envelope.request_id);
+        workspace
+            .log("request", json!({"requestId": id, "method": method, "path": path, "status": status, "error": cause}));
+    }
+    envelope.seal(response)
+}
+
+/// Splits `/workspaces/{workspaceId}/rest` into the id and `/rest`.
+pub fn split_workspace_path(path: &str) -> Result<(WorkspaceId, &str), ApiError> {
+    let below = path.strip_prefix("/workspaces/").ok_or(ApiError::UnknownRoute)?;
+    let (id, rest) = below.split_at(below.find('/').unwrap_or(below.len()));
+    let id = WorkspaceId::try_from(decode("workspaceId", id)?).map_err(|fault| Invalid::at("workspaceId", fault))?;
+    Ok((id, rest.strip_suffix('/').unwrap_or(rest)))
+}
+
+async fn route(workspace: &Rc<Workspace>, mut request: Request, request_id: &str) -> Reply {
+    let body = request.body.take();
+    let (workspace_id, path) = split_workspace_path(&request.path)?;
+    let caller = authenticate(workspace, &request)?;
+    let (route, (name, value)) = find(&request.method, path)?;
+    authorise(&caller, route.access)?;
+    let body = read_body(workspace, body, MAX_BODY_BYTES).await?;
+    // Checked after the upload, during which the workspace may have been deleted.
+    if route.access != Access::Admin {
+        workspace.record()?;
+    }
+    let call = Call {
+        workspace: workspace.clone(),
+        workspace_id,
+        caller,
+        request_id: request_id.to_owned(),
+        parameter: (name.to_owned(), decode(name, value)?),
+        query: Query::parse(&request.query),
+        body,
+    };
+    (route.handler)(call).await
+}
+
+pub fn authenticate(workspace: &Workspace, request: &Request) -> Result<Caller, ApiError> {
+    workspace.settings.admin_token.ok_or(ApiError::AuthNotConfigured)?;
+    workspace.settings.keyring.as_ref().map_err(|error| WorkspaceError::from(error.clone()))?;
+    let bearer = request.bearer_token().ok_or(ApiError::Unauthenticated)?;
+    workspace.authenticate(bearer)?.ok_or(ApiError::Unauthenticated)
+}
+
+fn find<'a>(method: &Method, path: &'a str) -> Result<(&'static Route, (&'static str, &'a str)), ApiError> {
+    let candidates = || ROUTES.iter().filter_map(|route| Some((route, route.matches(path)?)));
+    candidates().find(|(route, _)| route.method == method).ok_or_else(|| {
+        let allowed: Vec<_> = candidates().map(|(route, _)| route.method.as_str()).collect();
+        if allowed.is_empty() { ApiError::UnknownRoute } else { ApiError::WrongMethod(allowed.join(", ")) }
+    })
+}
+
+fn authorise(caller: &Caller, access: Access) -> Result<(), ApiError> {
+    let (is_allowed, needed) = match access {
+        Access::Admin => (caller.is_admin(), "admin"),
+        Access::AnyToken => (true, ""),
+        Access::Read if caller.pinned_run().is_some() => return Err(ApiError::Pinned),
+        Access::Read => (caller.has(Scope::Read), "read"),
+        Access::ReadRuns => (caller.has(Scope::Read) || caller.has(Scope::Dispatch), "read"),
+        Access::Dispatch => (caller.has(Scope::Dispatch), "dispatch"),
+        Access::Manage => (caller.has(Scope::Manage), "manage"),
+    };
+    if is_allowed { Ok(()) } else { Err(ApiError::MissingPermission(needed)) }
+}
+
+pub async fn read_body(
+    workspace: &Workspace,
+    body: Option<crate::host::ByteStream>,
+    max_bytes: usize,
+) -> Result<Vec<u8>, ApiError> {
+    let Some(body) = body else { return Ok(Vec::new()) };
+    match workspace.host.within(UPLOAD_TIME, read_capped(body, max_bytes)).await {
+        Some(Ok(bytes)) => Ok(bytes),
+        Some(Err(BodyError::TooLarge)) => Err(ApiError::BodyTooLarge),
+        Some(Err(BodyError::Broken(_))) => Err(Invalid::at("", "broke off before its end").into()),
+        None => Err(Invalid::at("", format!("did not arrive within {} s", UPLOAD_TIME.as_secs())).into()),
+    }
+}
+
+fn decode(name: &str, segment: &str) -> Result<String, Invalid> {
+    let text = percent_decode_str(segment).decode_utf8();
+    text.map(Into::into).map_err(|_| Invalid::at(name, "is not percent-encoded UTF-8"))
+}

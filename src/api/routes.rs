@@ -1,0 +1,66 @@
+//! Every route of a workspace, with who may call it.
+
+use futures_util::future::LocalBoxFuture;
+use http::Method;
+
+use super::call::{Call, Reply};
+use super::{tokens, workspaces};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Access {
+    /// The admin, whether or not the workspace exists.
+    Admin,
+    AnyToken,
+    Read,
+    /// `read` or `dispatch`. The handler keeps a pinned token to its run.
+    ReadRuns,
+    /// The handler keeps a pinned token to its run.
+    Dispatch,
+    Manage,
+}
+
+pub struct Route {
+    pub method: Method,
+    /// Below `/workspaces/{workspaceId}`.
+    pub path: &'static str,
+    pub access: Access,
+    pub handler: fn(Call) -> LocalBoxFuture<'static, Reply>,
+}
+
+/// `now` marks a handler that takes `&Call` and never waits; `held`, an `async` one that takes `Call`.
+macro_rules! route {
+    ($method:ident $path:literal, $access:ident, now $handler:path) => {
+        route!(@ $method, $path, $access, |call| Box::pin(std::future::ready($handler(&call))))
+    };
+    ($method:ident $path:literal, $access:ident, held $handler:path) => {
+        route!(@ $method, $path, $access, |call| Box::pin($handler(call)))
+    };
+    (@ $method:ident, $path:literal, $access:ident, $handler:expr) => {
+        Route { method: Method::$method, path: $path, access: Access::$access, handler: $handler }
+    };
+}
+
+pub static ROUTES: &[Route] = &[
+    route!(PUT "", Admin, now workspaces::create),
+    route!(GET "", AnyToken, now workspaces::read),
+    route!(POST "/tokens", Manage, now tokens::create),
+    route!(GET "/tokens", Manage, now tokens::list),
+    route!(DELETE "/tokens/{tokenId}", Manage, now tokens::revoke),
+    // The connection.
+
+    // Jobs and runs.
+
+    // Admission. The protocol under `/admission/v1` has its own routing and errors.
+
+    // Apply and set-up.
+];
+
+impl Route {
+    /// The parameter's name and still encoded value if `path` fits; empty ones where the route has no parameter.
+    pub fn matches<'a>(&self, path: &'a str) -> Option<(&'static str, &'a str)> {
+        let Some((before, rest)) = self.path.split_once('{') else { return (self.path == path).then_some(("", "")) };
+        let (name, after) = rest.split_once('}')?;
+        let value = path.strip_prefix(before)?.strip_suffix(after)?;
+        (!value.is_empty() && !value.contains('/')).then_some((name, value))
+    }
+}

@@ -1,0 +1,9 @@
+//! Talking to a kube-apiserver.
+
+mod client;
+mod foreign;
+mod status;
+
+pub use client::{ApiCall, KubeClient, KubeError};
+pub use foreign::Foreign;
+pub use status::Status;

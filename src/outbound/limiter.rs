@@ -1,0 +1,128 @@
+//! A deployed Worker may have six connections awaiting headers, and queues the rest unseen, first come first served.
+//! This limiter does that queueing in the open, so that hung pods can never take the connections that find them out.
+
+use std::cell::RefCell;
+use std::collections::VecDeque;
+use std::rc::Rc;
+
+use futures_channel::oneshot;
+
+const CONNECTIONS: usize = 6;
+const WORK_CONNECTIONS: usize = 4;
+const SUSPECT_CONNECTIONS: usize = 2;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Lane {
+    /// The engine's own calls to the apiserver. They may use every connection.
+    Control,
+    /// Calls to pods and pools, and calls made for a caller.
+    Work,
+    /// Work towards a pod whose last call failed, and which is likely to hang again.
+    Suspect,
+}
+
+#[derive(Default)]
+struct State {
+    in_use: Vec<Lane>,
+    waiting: VecDeque<(Lane, oneshot::Sender<Permit>)>,
+}
+
+impl State {
+    fn has_room(&self, lane: Lane) -> bool {
+        let count = |wanted| self.in_use.iter().filter(|lane| **lane == wanted).count();
+        let work_has_room = || count(Lane::Work) + count(Lane::Suspect) < WORK_CONNECTIONS;
+        self.in_use.len() < CONNECTIONS
+            && match lane {
+                Lane::Control => true,
+                Lane::Work => work_has_room(),
+                Lane::Suspect => work_has_room() && count(Lane::Suspect) < SUSPECT_CONNECTIONS,
+            }
+    }
+
+    fn take_next(&mut self) -> Option<(Lane, oneshot::Sender<Permit>)> {
+        loop {
+            let index = self.waiting.iter().position(|(lane, _)| self.has_room(*lane))?;
+            let (lane, waiter) = self.waiting.remove(index)?;
+            if !waiter.is_canceled() {
+                self.in_use.push(lane);
+                return Some((lane, waiter));
+            }
+        }
+    }
+}
+
+#[derive(Clone, Default)]
+pub struct Limiter(Rc<RefCell<State>>);
+
+impl Limiter {
+    pub async fn acquire(&self, lane: Lane) -> Permit {
+        loop {
+            let turn = {
+                let mut state = self.0.borrow_mut();
+                if state.has_room(lane) {
+                    state.in_use.push(lane);
+                    return Permit { limiter: self.clone(), lane };
+                }
+                let (sender, turn) = oneshot::channel();
+                state.waiting.push_back((lane, sender));
+                turn
+            };
+            if let Ok(permit) = turn.await {
+                return permit;
+            }
+        }
+    }
+}
+
+pub struct Permit {
+    limiter: Limiter,
+    lane: Lane,
+}
+
+impl Drop for Permit {
+    fn drop(&mut self) {
+        let next = {
+            let mut state = self.limiter.0.borrow_mut();
+            if let Some(index) = state.in_use.iter().position(|lane| *lane == self.lane) {
+                state.in_use.swap_remove(index);
+            }
+            state.take_next()
+        };
+        if let Some((lane, waiter)) = next {
+            // A permit that is never collected is dropped with its channel, and so passed on.
+            drop(waiter.send(Self { limiter: self.limiter.clone(), lane }));
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures_util::FutureExt;
+
+    use super::*;
+
+    fn fill(limiter: &Limiter, lane: Lane) -> Vec<Permit> {
+        std::iter::from_fn(|| limiter.acquire(lane).now_or_never()).collect()
+    }
+
+    #[test]
+    fn each_lane_leaves_room_for_the_more_important_ones() {
+        let limiter = Limiter::default();
+        let held = [Lane::Suspect, Lane::Work, Lane::Control].map(|lane| fill(&limiter, lane));
+        assert_eq!(held.each_ref().map(Vec::len), [2, 2, 2]);
+        drop(held);
+        assert_eq!(fill(&limiter, Lane::Control).len(), 6);
+    }
+
+    #[test]
+    fn a_waiter_that_leaves_passes_its_turn_on() {
+        let limiter = Limiter::default();
+        let mut held = fill(&limiter, Lane::Control);
+        let [mut first, mut second] = [(); 2].map(|()| limiter.acquire(Lane::Work).boxed_local());
+        assert!((&mut first).now_or_never().is_none() && (&mut second).now_or_never().is_none());
+        held.pop();
+        assert!((&mut second).now_or_never().is_none());
+        drop(first);
+        assert!(second.now_or_never().is_some());
+    }
+}

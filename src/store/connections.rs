@@ -1,0 +1,46 @@
+//! The current connection, and earlier ones that still have pods.
+
+use serde_json::Value;
+
+use super::{Json, Store, StoreError};
+use crate::host::Statement;
+use crate::secret::Sealed;
+use crate::time::Timestamp;
+
+#[derive(Clone, Debug)]
+pub struct ConnectionRecord {
+    pub number: u64,
+    pub is_current: bool,
+    pub connected_at: Timestamp,
+    pub config: Value,
+    pub secrets: Sealed,
+}
+
+impl Store {
+    pub fn connections(&self) -> Result<Vec<ConnectionRecord>, StoreError> {
+        self.all(&sql!("SELECT number, is_current, connected_at, config, secrets FROM connections"), |row| {
+            Ok(ConnectionRecord {
+                number: row.integer()?,
+                is_current: row.flag()?,
+                connected_at: row.time()?,
+                config: row.json()?,
+                secrets: Sealed(row.blob()?),
+            })
+        })
+    }
+}
+
+pub fn save(record: &ConnectionRecord) -> Statement {
+    sql!(
+        "REPLACE INTO connections VALUES (?, ?, ?, ?, ?)",
+        record.number,
+        record.is_current,
+        record.connected_at,
+        Json(&record.config),
+        record.secrets
+    )
+}
+
+pub fn delete(number: u64) -> Statement {
+    sql!("DELETE FROM connections WHERE number = ?", number)
+}

@@ -1,0 +1,38 @@
+//! The workspace's own row.
+
+use super::{Store, StoreError};
+use crate::host::Statement;
+use crate::ids::WorkspaceId;
+use crate::time::Timestamp;
+
+#[derive(Clone, Debug)]
+pub struct WorkspaceRecord {
+    pub id: WorkspaceId,
+    /// Random, so that two deployments with a workspace of the same name never touch each other's pods.
+    pub owner: String,
+    pub created_at: Timestamp,
+    pub deleted: bool,
+}
+
+impl Store {
+    pub fn workspace(&self) -> Result<Option<WorkspaceRecord>, StoreError> {
+        self.first(&sql!("SELECT id, owner, created_at, deleted FROM workspace"), |row| {
+            Ok(WorkspaceRecord { id: row.id()?, owner: row.text()?, created_at: row.time()?, deleted: row.flag()? })
+        })
+    }
+}
+
+pub fn save(record: &WorkspaceRecord) -> Statement {
+    sql!(
+        "REPLACE INTO workspace (rowid, id, owner, created_at, deleted) VALUES (1, ?, ?, ?, ?)",
+        record.id,
+        record.owner,
+        record.created_at,
+        record.deleted
+    )
+}
+
+/// Everything that a caller could read. Connections and pods stay until the pods are gone.
+pub fn clear_data() -> Vec<Statement> {
+    vec![sql!("DELETE FROM tokens")]
+}

@@ -1,0 +1,110 @@
+//! One workspace: the use cases behind the routes, and the engine that carries them out.
+
+mod connections;
+mod tokens;
+
+use std::cell::RefCell;
+use std::rc::Rc;
+
+pub use connections::Connection;
+use serde_json::{Value, json};
+pub use tokens::{Caller, NewToken};
+
+use crate::host::Host;
+use crate::ids::WorkspaceId;
+use crate::input::Invalid;
+use crate::outbound::Outbound;
+use crate::secret::{Keyring, KeyringError, Unopenable};
+use crate::settings::Settings;
+use crate::store::workspace::WorkspaceRecord;
+use crate::store::{self, Store, StoreError, schema};
+
+#[derive(Debug, thiserror::Error)]
+pub enum WorkspaceError {
+    #[error(transparent)]
+    Invalid(#[from] Invalid),
+    #[error(transparent)]
+    Store(#[from] StoreError),
+    #[error(transparent)]
+    Keyring(#[from] KeyringError),
+    #[error("the connection's secrets cannot be opened: {0}")]
+    Unopenable(#[from] Unopenable),
+    #[error("there is no such workspace")]
+    UnknownWorkspace,
+    #[error("the workspace has no connection")]
+    NoConnection,
+    #[error("the workspace already has {0} tokens, which is the limit")]
+    TooManyTokens(usize),
+}
+
+pub struct Workspace {
+    pub host: Rc<dyn Host>,
+    pub settings: Settings,
+    pub outbound: Outbound,
+    store: Store,
+    record: RefCell<Option<Rc<WorkspaceRecord>>>,
+}
+
+impl Workspace {
+    /// Touches no storage: a request without a valid token must leave nothing behind.
+    pub fn new(host: Rc<dyn Host>, settings: Settings) -> Rc<Self> {
+        Rc::new(Self {
+            settings,
+            outbound: Outbound::new(host.clone()),
+            store: Store::new(host.clone()),
+            record: RefCell::default(),
+            host,
+        })
+    }
+
+    /// The workspace, if it exists and is not deleted.
+    pub fn record(&self) -> Result<Rc<WorkspaceRecord>, WorkspaceError> {
+        self.stored_record()?.filter(|record| !record.deleted).ok_or(WorkspaceError::UnknownWorkspace)
+    }
+
+    /// Returns whether the workspace is new.
+    pub fn create(&self, id: WorkspaceId) -> Result<bool, WorkspaceError> {
+        let owner = match self.stored_record()? {
+            Some(record) if !record.deleted => return Ok(false),
+            // Its pods are still being deleted, under their owner's label.
+            Some(deleted) => deleted.owner.clone(),
+            None => hex::encode(self.host.random::<16>()),
+        };
+        let record = WorkspaceRecord { id, owner, created_at: self.host.now(), deleted: false };
+        self.store.migrate(schema::WORKSPACE)?;
+        self.store.commit(&[store::workspace::save(&record)])?;
+        self.record.replace(Some(Rc::new(record)));
+        Ok(true)
+    }
+
+    /// Does whatever is due. Requests, watch events, timers and the alarm all end here.
+    pub fn advance(self: &Rc<Self>) {}
+
+    /// The object's alarm.
+    pub fn alarm(self: &Rc<Self>) {
+        self.advance();
+    }
+
+    /// Writes one log line. `fields` is an object, and holds no secret.
+    pub fn log(&self, event: &str, mut fields: Value) {
+        if let Some(fields) = fields.as_object_mut() {
+            fields.insert("event".to_owned(), event.into());
+            if let Some(record) = self.record.borrow().as_ref() {
+                fields.insert("workspaceId".to_owned(), json!(record.id));
+            }
+        }
+        self.host.log(&fields);
+    }
+
+    fn stored_record(&self) -> Result<Option<Rc<WorkspaceRecord>>, StoreError> {
+        if self.record.borrow().is_none() && self.store.format()? > 0 {
+            self.store.migrate(schema::WORKSPACE)?;
+            self.record.replace(self.store.workspace()?.map(Rc::new));
+        }
+        Ok(self.record.borrow().clone())
+    }
+
+    fn keyring(&self) -> Result<&Keyring, KeyringError> {
+        self.settings.keyring.as_ref().map_err(Clone::clone)
+    }
+}

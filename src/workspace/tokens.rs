@@ -1,0 +1,124 @@
+//! Who is calling, and the tokens that say so.
+
+use std::time::Duration;
+
+use base64::Engine;
+use base64::prelude::BASE64_URL_SAFE_NO_PAD;
+use serde::Deserialize;
+
+use super::{Workspace, WorkspaceError};
+use crate::ids::RunId;
+use crate::input::Invalid;
+use crate::secret::TokenHash;
+use crate::store::tokens::{self, Scope, Token};
+
+const MAX_TOKENS: usize = 10_000;
+
+/// Proof that a request was authenticated. Only this module makes one.
+#[derive(Clone, Debug)]
+pub struct Caller(Option<Token>);
+
+impl Caller {
+    pub fn is_admin(&self) -> bool {
+        self.0.is_none()
+    }
+
+    pub fn has(&self, scope: Scope) -> bool {
+        self.0.as_ref().is_none_or(|token| token.scopes.contains(&scope) || token.scopes.contains(&Scope::Manage))
+    }
+
+    /// `None` for the admin.
+    pub fn token(&self) -> Option<&Token> {
+        self.0.as_ref()
+    }
+
+    pub fn pinned_run(&self) -> Option<&RunId> {
+        self.0.as_ref()?.run_id.as_ref()
+    }
+
+    pub fn may_touch(&self, run: &RunId) -> bool {
+        self.pinned_run().is_none_or(|pinned| pinned == run)
+    }
+}
+
+#[derive(Debug, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct NewToken {
+    pub name: String,
+    pub scopes: Vec<Scope>,
+    /// Without it the token never expires.
+    pub ttl_seconds: Option<u32>,
+    /// Pins the token to one run, for handing to a browser.
+    pub run_id: Option<RunId>,
+    /// Pins the token to one admission execution.
+    pub execution_id: Option<String>,
+}
+
+impl NewToken {
+    fn check(&self) -> Result<(), Invalid> {
+        let has_only = |allowed: &[Scope]| self.scopes.iter().all(|scope| allowed.contains(scope));
+        let (field, message) = if !(1..=120).contains(&self.name.trim().chars().count()) {
+            ("name", "must be 1 to 120 characters long")
+        } else if !(1..=4).contains(&self.scopes.len()) {
+            ("scopes", "must list one to four of read, dispatch, manage and admission")
+        } else if self.ttl_seconds == Some(0) {
+            ("ttlSeconds", "must be at least 1")
+        } else if self.execution_id.as_ref().is_some_and(|id| !(1..=256).contains(&id.chars().count())) {
+            ("executionId", "must be 1 to 256 characters long")
+        } else if (self.run_id.is_some() || self.execution_id.is_some())
+            && !has_only(&[Scope::Read, Scope::Dispatch, Scope::Admission])
+        {
+            ("scopes", "must not hold manage on a pinned token, which could then make itself an unpinned one")
+        } else {
+            return Ok(());
+        };
+        Err(Invalid::at(field, message))
+    }
+}
+
+impl Workspace {
+    /// `None` unless the bearer token is the admin's or a live one of this workspace.
+    pub fn authenticate(&self, bearer: &str) -> Result<Option<Caller>, WorkspaceError> {
+        let hash = TokenHash::of(bearer);
+        if self.settings.admin_token == Some(hash) {
+            return Ok(Some(Caller(None)));
+        }
+        if self.stored_record()?.is_none() {
+            return Ok(None);
+        }
+        let token = self.store.token(hash)?.filter(|token| !token.is_expired(self.host.now()));
+        Ok(token.map(|token| Caller(Some(token))))
+    }
+
+    /// Returns the record, and the token itself, which is never stored.
+    pub fn create_token(&self, request: NewToken) -> Result<(Token, String), WorkspaceError> {
+        request.check()?;
+        let now = self.host.now();
+        self.store.commit(&[tokens::delete_expired(now)])?;
+        if self.store.token_count()? >= MAX_TOKENS {
+            return Err(WorkspaceError::TooManyTokens(MAX_TOKENS));
+        }
+        let secret = format!("ep_{}", BASE64_URL_SAFE_NO_PAD.encode(self.host.random::<32>()));
+        let token = Token {
+            id: format!("tok_{}", hex::encode(self.host.random::<8>())),
+            name: request.name.trim().to_owned(),
+            scopes: request.scopes,
+            created_at: now,
+            expires_at: request.ttl_seconds.map(|seconds| now + Duration::from_secs(seconds.into())),
+            run_id: request.run_id,
+            execution_id: request.execution_id,
+        };
+        self.store.commit(&[tokens::insert(TokenHash::of(&secret), &token)])?;
+        Ok((token, secret))
+    }
+
+    pub fn tokens(&self) -> Result<Vec<Token>, WorkspaceError> {
+        let now = self.host.now();
+        Ok(self.store.tokens()?.into_iter().filter(|token| !token.is_expired(now)).collect())
+    }
+
+    pub fn revoke_token(&self, id: &str) -> Result<(), WorkspaceError> {
+        Ok(self.store.commit(&[tokens::delete(id)])?)
+    }
+}
