@@ -14,6 +14,7 @@
     clippy::await_holding_refcell_ref
 )]
 
+pub mod admission;
 pub mod api;
 pub mod config;
 pub mod host;
