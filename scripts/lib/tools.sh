@@ -101,3 +101,24 @@ need_wasm_opt() {
     export WASM_OPT_BIN=wasm-opt
   fi
 }
+
+# from_debian PACKAGE: unpacks it into $CACHE/PACKAGE. The system's packages, lists and services stay as they are.
+from_debian() {
+  is_cached "$1" && return
+  has apt-get || die "this needs Debian's $1 package, and the machine has no apt-get"
+  step "Unpacking Debian's $1 into $CACHE" unpack_debian "$1"
+  touch "$CACHE/$1/.ready"
+}
+
+unpack_debian() (
+  local apt=(apt-get -o "Dir::State::Lists=$CACHE/apt/lists" -o "Dir::Cache=$CACHE/apt" -o Debug::NoLocking=true)
+  mkdir -p "$CACHE/apt/lists/partial" && cd "$CACHE/apt" && rm -f "$1"_*.deb &&
+    "${apt[@]}" update && "${apt[@]}" download "$1" && dpkg -x "$1"_*.deb "$CACHE/$1" && rm "$1"_*.deb
+)
+
+# Sets BUSYBOX to a static BusyBox.
+need_busybox() {
+  BUSYBOX=$(command -v busybox) && ! ldd "$BUSYBOX" >/dev/null 2>&1 && return
+  from_debian busybox-static
+  BUSYBOX=$(find "$CACHE/busybox-static" -type f -path '*/bin/busybox')
+}

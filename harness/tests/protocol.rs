@@ -1,0 +1,281 @@
+//! The harness as a local process, driven over HTTP. What needs a container is among the end-to-end tests.
+
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::TcpStream;
+use std::path::Path;
+use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
+use std::{fs, thread};
+
+use rustix::process::{Pid, Signal, kill_process, test_kill_process};
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+const PROGRAM: &str = env!("CARGO_BIN_EXE_edgepool-harness");
+const SECRET: &str = "a-shared-secret";
+
+struct Harness {
+    process: Child,
+    address: String,
+    folder: TempDir,
+}
+
+impl Harness {
+    fn start() -> Self {
+        Self::start_program(Path::new(PROGRAM))
+    }
+
+    fn start_program(program: &Path) -> Self {
+        let folder = TempDir::new().unwrap();
+        let mut process = Command::new(program)
+            .envs([("PORT", "0"), ("HARNESS_HOST", "127.0.0.1"), ("HARNESS_SHARED_SECRET", SECRET)])
+            .current_dir(&folder)
+            .stdout(fs::File::create(folder.path().join("pod.log")).unwrap())
+            .stderr(Stdio::piped())
+            .spawn()
+            .unwrap();
+        let greeting = BufReader::new(process.stderr.take().unwrap()).lines().next().unwrap().unwrap();
+        let address = greeting.split([' ', ',']).find(|word| word.starts_with("127.0.0.1:")).unwrap().to_owned();
+        Self { process, address, folder }
+    }
+
+    /// Sends the bytes as they are, and returns all that comes back.
+    fn exchange(&self, request: &[u8]) -> String {
+        let mut stream = TcpStream::connect(&self.address).unwrap();
+        stream.write_all(request).unwrap();
+        let mut answer = String::new();
+        stream.read_to_string(&mut answer).unwrap();
+        answer
+    }
+
+    fn call_with(&self, secret: &str, method: &str, path: &str, body: &str) -> (u16, Value) {
+        let head = format!("{method} {path} HTTP/1.1\r\nconnection: close\r\nX-Harness-Secret: {secret}");
+        let answer = self.exchange(format!("{head}\r\ncontent-length: {}\r\n\r\n{body}", body.len()).as_bytes());
+        (answer[9..12].parse().unwrap(), serde_json::from_str(answer.split_once("\r\n\r\n").unwrap().1).unwrap())
+    }
+
+    fn call(&self, method: &str, path: &str, body: &str) -> (u16, Value) {
+        self.call_with(SECRET, method, path, body)
+    }
+
+    fn post(&self, id: &str, mut spec: Value) -> Value {
+        (spec["jobId"], spec["kind"]) = (json!(id), json!("exec"));
+        let (status, answer) = self.call("POST", "/jobs", &spec.to_string());
+        assert_eq!(status, 202, "{answer}");
+        answer
+    }
+
+    fn view(&self, id: &str) -> Value {
+        self.call("GET", &format!("/jobs/{id}"), "").1
+    }
+
+    fn ended(&self, id: &str) -> Value {
+        eventually(|| Some(self.view(id)).filter(|view| view["state"] != "running"))
+    }
+
+    fn run(&self, id: &str, spec: Value) -> Value {
+        self.post(id, spec);
+        self.ended(id)
+    }
+
+    fn read(&self, file: &str) -> String {
+        fs::read_to_string(self.folder.path().join(file)).unwrap_or_default()
+    }
+
+    /// The process whose id a job wrote to the file `pid`.
+    fn noted_process(&self) -> Pid {
+        eventually(|| Pid::from_raw(self.read("pid").trim().parse().ok()?))
+    }
+
+    fn terminate(&self) {
+        kill_process(Pid::from_child(&self.process), Signal::TERM).unwrap();
+    }
+}
+
+impl Drop for Harness {
+    fn drop(&mut self) {
+        if self.process.try_wait().unwrap().is_none() {
+            self.terminate();
+            self.process.wait().unwrap();
+        }
+    }
+}
+
+fn sh(script: &str) -> Value {
+    json!({ "command": ["sh", "-c", script] })
+}
+
+#[track_caller]
+fn eventually<T>(mut check: impl FnMut() -> Option<T>) -> T {
+    let deadline = Instant::now() + Duration::from_mins(1);
+    loop {
+        if let Some(value) = check() {
+            return value;
+        }
+        assert!(Instant::now() < deadline, "gave up waiting");
+        thread::sleep(Duration::from_millis(10));
+    }
+}
+
+#[test]
+fn only_health_is_served_without_the_secret() {
+    let harness = Harness::start();
+    assert_eq!(harness.call_with("", "GET", "/health", "").1["status"], "ok");
+    for wrong in ["", "a-shared-secre", "a-shared-secreT"] {
+        for (method, path) in [("POST", "/jobs"), ("GET", "/jobs/a"), ("DELETE", "/jobs/a")] {
+            assert_eq!(harness.call_with(wrong, method, path, "").0, 401);
+        }
+    }
+    for method in ["GET", "DELETE"] {
+        assert_eq!(harness.call(method, "/jobs/a", ""), (404, json!({ "error": "job not found" })));
+    }
+    assert_eq!(harness.call("GET", "/other", "").0, 404);
+}
+
+#[test]
+fn output_reaches_the_result_in_order_and_the_log_in_full() {
+    let harness = Harness::start();
+    let view = harness.run("short", sh("echo out; echo err >&2; printf end"));
+    assert_eq!(view["state"], "done");
+    assert_eq!(view["result"], json!({ "exitCode": 0, "outputTail": "out\nerr\nend" }));
+
+    let view = harness.run("long", sh("seq 100000"));
+    let tail = view["result"]["outputTail"].as_str().unwrap();
+    assert!(tail.len() == 16 << 10 && tail.ends_with("\n100000\n"));
+    eventually(|| (harness.read("pod.log").lines().count() == 100_002).then_some(()));
+}
+
+#[test]
+fn jobs_share_files_and_get_their_env_but_not_the_harnesss_settings() {
+    let harness = Harness::start();
+    harness.run("write", sh("mkdir sub; echo kept > sub/file"));
+    let script = r#"cat file; echo "$GREETING|$HARNESS_SHARED_SECRET|$PORT""#;
+    let view =
+        harness.run("read", json!({ "command": ["sh", "-c", script], "cwd": "sub", "env": { "GREETING": "hi" } }));
+    assert_eq!(view["result"]["outputTail"], "kept\nhi||\n");
+}
+
+#[test]
+fn a_job_posted_many_times_at_once_runs_once() {
+    let harness = Harness::start();
+    thread::scope(|scope| {
+        for _ in 0..16 {
+            scope.spawn(|| harness.post("once", sh("echo ran >> count")));
+        }
+    });
+    harness.ended("once");
+    assert_eq!(harness.post("once", json!({ "command": "not even valid" }))["state"], "done");
+    assert_eq!(harness.read("count"), "ran\n");
+}
+
+#[test]
+fn a_failure_says_why() {
+    let harness = Harness::start();
+    for (index, (spec, exit_code, error)) in [
+        (sh("exit 3"), 3, "the command exited with code 3"),
+        (sh("kill -KILL $$"), 137, "the command was killed by SIGKILL"),
+        (json!({ "command": ["no-such-program"] }), 127, "command not found: no-such-program"),
+        (json!({ "command": ["make test"] }), 127, r#"use ["sh", "-c", LINE]"#),
+        (json!({ "command": ["./pod.log"] }), 126, "cannot run ./pod.log: Permission denied"),
+        (json!({ "command": ["ls"], "cwd": "absent" }), 126, "absent is not a directory"),
+        (json!({ "command": ["sleep", "600"], "timeoutSeconds": 0.1 }), 143, "the command timed out after 0.1 s"),
+    ]
+    .into_iter()
+    .enumerate()
+    {
+        let view = harness.run(&index.to_string(), spec);
+        assert_eq!((&view["state"], &view["result"]["exitCode"]), (&json!("failed"), &json!(exit_code)), "{view}");
+        assert!(view["error"].as_str().unwrap().contains(error), "{view}");
+        assert_eq!(view["failureCause"] == "max-duration", error.contains("timed out"));
+    }
+}
+
+#[test]
+fn stop_ends_the_whole_group_even_a_child_that_ignores_sigterm() {
+    let harness = Harness::start();
+    harness.post("tree", sh(r#"sh -c 'trap "" TERM; echo $$ > pid; exec sleep 600' & wait"#));
+    let child = harness.noted_process();
+    assert_eq!(harness.view("tree"), harness.view("tree"));
+
+    assert_eq!(harness.call("DELETE", "/jobs/tree", "").1["jobId"], "tree");
+    assert_eq!(harness.ended("tree")["error"], "the job was stopped");
+    eventually(|| test_kill_process(child).err());
+    assert_eq!(harness.call("DELETE", "/jobs/tree", ""), (200, json!({ "jobId": "tree", "state": "failed" })));
+}
+
+#[test]
+fn a_background_process_outlives_its_job_and_is_reaped() {
+    let harness = Harness::start();
+    let view = harness.run("serve", sh("sleep 600 & echo $! > pid; echo started"));
+    assert_eq!(view["result"], json!({ "exitCode": 0, "outputTail": "started\n" }));
+    let orphan = harness.noted_process();
+    kill_process(orphan, Signal::KILL).unwrap();
+    eventually(|| test_kill_process(orphan).err());
+}
+
+#[test]
+fn sigterm_ends_the_jobs_and_exits_cleanly_without_calling_them_failed() {
+    let mut harness = Harness::start();
+    harness.post("quick", sh("sleep 600"));
+    harness.post("slow", sh("trap 'touch ending; sleep 1; exit' TERM; echo $$ > pid; while :; do sleep 1; done"));
+    let job = harness.noted_process();
+    harness.terminate();
+    eventually(|| harness.folder.path().join("ending").exists().then_some(()));
+
+    let mut answer = String::new();
+    if let Ok(mut stream) = TcpStream::connect(&harness.address) {
+        write!(stream, "GET /jobs/quick HTTP/1.1\r\nx-harness-secret: {SECRET}\r\n\r\n").ok();
+        stream.read_to_string(&mut answer).ok();
+    }
+    assert_eq!(answer, "");
+    assert!(harness.process.wait().unwrap().success());
+    eventually(|| test_kill_process(job).err());
+}
+
+#[test]
+fn takes_a_chunked_body_and_an_encoded_id_on_one_connection() {
+    let harness = Harness::start();
+    let secret = format!("x-harness-secret: {SECRET}\r\n");
+    let chunks = ["\u{feff}{\"jobId\": \"a/b é?%\",\r\n", r#""kind": "exec", "command": ["true"]}"#, ""]
+        .map(|chunk| format!("{:x}\r\n{chunk}\r\n", chunk.len()));
+    let post = format!("POST /jobs HTTP/1.1\r\n{secret}Transfer-Encoding: chunked\r\n\r\n{}", chunks.concat());
+    let get = format!("GET /jobs/a%2Fb%20%C3%A9%3F%25?x=1 HTTP/1.1\r\n{secret}connection: close\r\n\r\n");
+    let answers = harness.exchange((post + &get).as_bytes());
+    assert!(answers.starts_with("HTTP/1.1 202") && answers.contains(r#""id":"a/b é?%""#), "{answers}");
+}
+
+#[test]
+fn bad_requests_are_refused_and_start_nothing() {
+    let harness = Harness::start();
+    for (body, status, error) in [
+        ("{", 400, "invalid JSON"),
+        ("[]", 400, "must be a JSON object"),
+        (&"[".repeat(10_000), 400, "invalid JSON"),
+        (r#"{"jobId": "a", "command": ["true"]}"#, 404, "unknown kind"),
+        (r#"{"jobId": "a", "kind": "agent"}"#, 404, r#"serves only "kind": "exec""#),
+        (r#"{"kind": "exec", "command": ["true"]}"#, 400, "jobId:"),
+        (r#"{"jobId": "a", "kind": "exec", "command": "true"}"#, 400, "command:"),
+        (&" ".repeat(5 << 20), 413, "over 4 MiB"),
+    ] {
+        let answer = harness.call("POST", "/jobs", body);
+        assert!(answer.0 == status && answer.1["error"].as_str().unwrap().contains(error), "{answer:?}");
+    }
+    for request in [
+        "hello\r\n\r\n",
+        "POST /jobs HTTP/1.1\r\ncontent-length: -1\r\n\r\n",
+        "POST /jobs HTTP/1.1\r\ntransfer-encoding: chunked\r\n\r\nxyz\r\n",
+        "POST /jobs HTTP/1.1\r\ntransfer-encoding: chunked\r\n\r\n1\r\nabc\r\n",
+        &format!("GET /health HTTP/1.1\r\nlong: {}\r\n\r\n", "a".repeat(70_000)),
+    ] {
+        assert!(harness.exchange(request.as_bytes()).starts_with("HTTP/1.1 400"));
+    }
+    assert_eq!(harness.call("GET", "/jobs/a", "").0, 404);
+}
+
+#[test]
+fn an_installed_copy_serves_jobs() {
+    let volume = TempDir::new().unwrap();
+    assert!(Command::new(PROGRAM).arg("install").arg(volume.path()).status().unwrap().success());
+    let harness = Harness::start_program(&volume.path().join("edgepool-harness"));
+    assert_eq!(harness.run("a", sh("true"))["state"], "done");
+}
