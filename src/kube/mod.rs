@@ -2,6 +2,7 @@
 
 mod client;
 mod foreign;
+pub mod names;
 mod status;
 
 pub use client::{ApiCall, KubeClient, KubeError};

@@ -1,0 +1,3 @@
+//! Runs as pods.
+
+pub mod pod_spec;

@@ -1,0 +1,205 @@
+//! The pod that a run gets.
+
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use crate::config::{ClusterConfig, PodSecurity, Shape};
+use crate::ids::RunId;
+use crate::kube::names::{
+    GIT_DIRECTORY, HARNESS_CONTAINER, HARNESS_DIRECTORY, HARNESS_PROGRAM, MANAGED_BY_LABEL, MANAGER, OWNER_LABEL,
+    PORT_VARIABLE, RESERVED_PREFIX, RUN_ANNOTATION, RUN_LABEL, SECRET_VARIABLE, SHM_DIRECTORY, run_label,
+};
+
+/// A harness takes up to 6 s to end its jobs. The default of 30 s would only hold the slot for one that hangs.
+const TERMINATION_GRACE_SECONDS: u32 = 10;
+
+pub struct PodOrder<'a> {
+    pub name: &'a str,
+    pub owner: &'a str,
+    /// `None` for a warm pod.
+    pub run: Option<&'a RunId>,
+    pub shape: &'a Shape,
+    pub harness_secret: &'a str,
+    pub lifetime: Duration,
+}
+
+pub fn pod_manifest(cluster: &ClusterConfig, order: &PodOrder) -> Value {
+    let resources = json!(cluster.resources_of(order.shape.size.as_deref()));
+    let installer = cluster.harness_image.as_ref().map(|image| installer(image, &resources));
+    let sidecars = cluster.sidecars.iter().map(|container| sidecar(cluster, container));
+    let before_harness = installer.into_iter().chain(cluster.init_containers.iter().cloned()).chain(sidecars);
+    let spec = json!({
+        // A restarted harness would have forgotten its jobs, and could run one twice.
+        "restartPolicy": "Never",
+        "activeDeadlineSeconds": order.lifetime.as_secs().max(1),
+        "terminationGracePeriodSeconds": TERMINATION_GRACE_SECONDS,
+        "enableServiceLinks": false,
+        "automountServiceAccountToken": cluster.service_account_name.is_some(),
+        "serviceAccountName": cluster.service_account_name,
+        "imagePullSecrets": cluster.image_pull_secret_name.as_ref().map(|name| json!([{"name": name}])),
+        "securityContext": without_blanks(json!({
+            "seccompProfile": {"type": "RuntimeDefault"},
+            "fsGroup": cluster.fs_group,
+        })),
+        "resources": cluster.pod_resources,
+        "nodeSelector": cluster.node_selector,
+        "tolerations": cluster.tolerations,
+        "affinity": cluster.affinity,
+        "priorityClassName": cluster.priority_class_name,
+        "runtimeClassName": cluster.runtime_class_name,
+        "initContainers": before_harness.map(|container| over_defaults(cluster, container)).collect::<Value>(),
+        "containers": [over_defaults(cluster, harness(cluster, order, &resources))],
+        "volumes": volumes(cluster),
+    });
+    json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata(cluster, order), "spec": without_blanks(spec)})
+}
+
+fn metadata(cluster: &ClusterConfig, order: &PodOrder) -> Value {
+    let mut labels = cluster.labels.clone();
+    let mut annotations = cluster.annotations.clone();
+    // An autoscaler that moves the pod ends its job.
+    for (key, value) in
+        [("cluster-autoscaler.kubernetes.io/safe-to-evict", "false"), ("karpenter.sh/do-not-disrupt", "true")]
+    {
+        annotations.entry(key.to_owned()).or_insert_with(|| value.to_owned());
+    }
+    labels.insert(OWNER_LABEL.to_owned(), order.owner.to_owned());
+    labels.insert(MANAGED_BY_LABEL.to_owned(), MANAGER.to_owned());
+    if let Some(run) = order.run {
+        labels.insert(RUN_LABEL.to_owned(), run_label(run));
+        annotations.insert(RUN_ANNOTATION.to_owned(), run.to_string());
+    }
+    json!({"name": order.name, "namespace": cluster.namespace, "labels": labels, "annotations": annotations})
+}
+
+fn harness(cluster: &ClusterConfig, order: &PodOrder, resources: &Value) -> Value {
+    let port = cluster.harness_port;
+    let mut env = cluster.env.clone();
+    // Of two variables with one name, the later counts.
+    env.push(json!({"name": PORT_VARIABLE, "value": port.to_string()}));
+    env.push(json!({"name": SECRET_VARIABLE, "value": order.harness_secret}));
+    let mut mounts = cluster.volume_mounts.clone();
+    let mut command = cluster.command.clone();
+    if cluster.shm_size.is_some() {
+        mounts.push(mount("shm", SHM_DIRECTORY, false));
+    }
+    if cluster.harness_image.is_some() {
+        mounts.push(mount("harness", HARNESS_DIRECTORY, true));
+        if command.is_empty() {
+            command.push(HARNESS_PROGRAM.to_owned());
+        }
+    }
+    let health_probe = json!({
+        "httpGet": {"path": "/health", "port": port},
+        "initialDelaySeconds": 1, "periodSeconds": 2, "timeoutSeconds": 2, "failureThreshold": 30,
+    });
+    without_blanks(json!({
+        "name": HARNESS_CONTAINER,
+        "image": cluster.image_of(order.shape),
+        "command": command,
+        "args": cluster.args,
+        "ports": [{"containerPort": port}],
+        "env": env,
+        "envFrom": cluster.env_from,
+        "resources": resources,
+        "volumeMounts": mounts,
+        "readinessProbe": cluster.readiness_probe.as_ref().unwrap_or(&health_probe),
+        "securityContext": cluster.security_context,
+    }))
+}
+
+/// It runs alone, so the harness's resources cost nothing more, and they meet the same quota, LimitRange and class
+/// of service.
+fn installer(image: &str, resources: &Value) -> Value {
+    without_blanks(json!({
+        "name": reserved("install"),
+        "image": image,
+        "command": ["/edgepool-harness", "install", HARNESS_DIRECTORY],
+        "resources": resources,
+        "volumeMounts": [mount("harness", HARNESS_DIRECTORY, false)],
+        "securityContext": {
+            "allowPrivilegeEscalation": false, "readOnlyRootFilesystem": true, "capabilities": {"drop": ["ALL"]},
+        },
+    }))
+}
+
+/// An init container that restarts, so that the pod ends when its harness does.
+fn sidecar(cluster: &ClusterConfig, container: &Value) -> Value {
+    let mut mounts = container.get("volumeMounts").and_then(Value::as_array).cloned().unwrap_or_default();
+    for (index, credential) in cluster.git_credentials.iter().enumerate() {
+        if is_named(container, &credential.container) {
+            mounts.push(mount(&format!("git-{index}"), &format!("{GIT_DIRECTORY}/{}", credential.name), true));
+        }
+    }
+    let mut sidecar = container.clone();
+    merge(&mut sidecar, without_blanks(json!({"restartPolicy": "Always", "volumeMounts": mounts})));
+    sidecar
+}
+
+fn volumes(cluster: &ClusterConfig) -> Vec<Value> {
+    let mut volumes = cluster.volumes.clone();
+    if let Some(size) = &cluster.shm_size {
+        volumes.push(json!({"name": reserved("shm"), "emptyDir": {"medium": "Memory", "sizeLimit": size}}));
+    }
+    if cluster.harness_image.is_some() {
+        volumes.push(json!({"name": reserved("harness"), "emptyDir": {}}));
+    }
+    for (index, credential) in cluster.git_credentials.iter().enumerate() {
+        let reader = cluster.sidecars.iter().find(|sidecar| is_named(sidecar, &credential.container));
+        let user = reader.and_then(|sidecar| sidecar.pointer("/securityContext/runAsUser")?.as_u64());
+        // The files belong to root. Any other user needs them open to all, and ssh refuses root a key that is.
+        let mode = if user == Some(0) { 0o400 } else { 0o444 };
+        let secret = json!({"secretName": credential.name, "defaultMode": mode});
+        volumes.push(json!({"name": reserved(&format!("git-{index}")), "secret": secret}));
+    }
+    volumes
+}
+
+/// What a container states is merged over the hardening, so that stating one field keeps the rest.
+fn over_defaults(cluster: &ClusterConfig, container: Value) -> Value {
+    let mut merged = json!({"terminationMessagePolicy": "FallbackToLogsOnError"});
+    if cluster.pod_security == PodSecurity::Restricted {
+        let hardening =
+            json!({"runAsNonRoot": true, "allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}});
+        merge(&mut merged, json!({"securityContext": hardening}));
+    }
+    merge(&mut merged, container);
+    merged
+}
+
+fn merge(base: &mut Value, over: Value) {
+    match (base, over) {
+        (_, Value::Null) => {}
+        (Value::Object(base), Value::Object(over)) => {
+            for (key, value) in over {
+                merge(base.entry(key).or_insert(Value::Null), value);
+            }
+        }
+        (base, over) => *base = over,
+    }
+}
+
+fn without_blanks(mut object: Value) -> Value {
+    if let Some(fields) = object.as_object_mut() {
+        fields.retain(|_, value| match value {
+            Value::Null => false,
+            Value::Array(items) => !items.is_empty(),
+            Value::Object(fields) => !fields.is_empty(),
+            _ => true,
+        });
+    }
+    object
+}
+
+fn is_named(container: &Value, name: &str) -> bool {
+    container.get("name").is_some_and(|own| own == name)
+}
+
+fn mount(volume: &str, path: &str, read_only: bool) -> Value {
+    json!({"name": reserved(volume), "mountPath": path, "readOnly": read_only})
+}
+
+fn reserved(name: &str) -> String {
+    format!("{RESERVED_PREFIX}{name}")
+}

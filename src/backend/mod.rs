@@ -1,0 +1,3 @@
+//! The kinds of pool.
+
+pub mod kubernetes;

@@ -1,0 +1,252 @@
+//! The payload of the kinds `kubernetes` and `eks`, as the rest of the program reads it.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::Value;
+
+use crate::input::Invalid;
+
+pub const DEFAULT_VARIANT: &str = "default";
+pub const BUILT_IN_VARIANTS: [&str; 3] = [DEFAULT_VARIANT, "ui", "deploy"];
+
+/// Kubernetes quantities by resource: `cpu`, `memory`, `ephemeral-storage`, or one such as `nvidia.com/gpu`.
+pub type Quantities = BTreeMap<String, String>;
+
+/// A cluster, and the pod that each run gets in it.
+#[derive(Clone, Debug, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(rename_all = "camelCase")]
+pub struct ClusterConfig {
+    /// The connection's name, for people.
+    pub label: String,
+    /// An https URL, which may have a path prefix. A trailing slash is dropped.
+    #[serde(deserialize_with = "without_trailing_slash")]
+    pub api_server_url: String,
+    /// Where the pods are made.
+    pub namespace: String,
+    /// The pod's image. It runs a harness, unless `harnessImage` brings one.
+    pub image: String,
+    /// The image for `options.image: "ui"`. Defaults to `image`.
+    pub image_ui: Option<String>,
+    /// The image for `options.image: "deploy"`. Defaults to `image`.
+    pub image_deploy: Option<String>,
+    /// Further images, by the name that `options.image` gives.
+    #[serde(default)]
+    pub image_variants: BTreeMap<String, String>,
+    /// An init container copies the reference harness from this image, so that `image` may be any image.
+    pub harness_image: Option<String>,
+    /// The port on which the harness listens.
+    #[serde(default = "default_harness_port")]
+    pub harness_port: u16,
+    /// A Secret in the namespace, with the registry's credentials.
+    pub image_pull_secret_name: Option<String>,
+    /// The pod's ServiceAccount. Without one, the pod gets no API token.
+    pub service_account_name: Option<String>,
+    /// The harness container's resources.
+    #[serde(default)]
+    pub resources: Resources,
+    /// By `options.instanceSize` or `options.instanceTypeId`: requests and limits, merged over `resources`.
+    #[serde(default)]
+    pub resources_by_size: BTreeMap<String, Quantities>,
+    /// The whole pod's `cpu` and `memory`.
+    #[serde(default)]
+    pub pod_resources: Resources,
+    /// The size of `/dev/shm` in the harness container.
+    pub shm_size: Option<String>,
+    /// Labels that the pod's node must have.
+    #[serde(default)]
+    pub node_selector: BTreeMap<String, String>,
+    /// Added to the pod.
+    #[serde(default)]
+    pub labels: BTreeMap<String, String>,
+    /// Added to the pod.
+    #[serde(default)]
+    pub annotations: BTreeMap<String, String>,
+    /// The pod's, as in Kubernetes.
+    #[serde(default)]
+    pub tolerations: Vec<Value>,
+    /// The pod's, as in Kubernetes.
+    pub affinity: Option<Value>,
+    /// The pod's, as in Kubernetes.
+    pub priority_class_name: Option<String>,
+    /// The pod's, as in Kubernetes.
+    pub runtime_class_name: Option<String>,
+    /// The Pod Security Standard that the pod is built to meet.
+    #[serde(default)]
+    pub pod_security: PodSecurity,
+    /// The group that owns the pod's volumes.
+    pub fs_group: Option<u32>,
+    /// The harness container's, merged over what `podSecurity` sets.
+    pub security_context: Option<Value>,
+    /// The harness container's. Defaults to a GET of `/health`.
+    pub readiness_probe: Option<Value>,
+    /// The harness container's, as in Kubernetes.
+    #[serde(default)]
+    pub command: Vec<String>,
+    /// The harness container's, as in Kubernetes.
+    #[serde(default)]
+    pub args: Vec<String>,
+    /// The harness container's, as in Kubernetes.
+    #[serde(default)]
+    pub env: Vec<Value>,
+    /// The harness container's, as in Kubernetes.
+    #[serde(default)]
+    pub env_from: Vec<Value>,
+    /// The harness container's, as in Kubernetes.
+    #[serde(default)]
+    pub volume_mounts: Vec<Value>,
+    /// The pod's, as in Kubernetes.
+    #[serde(default)]
+    pub volumes: Vec<Value>,
+    /// Containers that run to their end, in order, before the sidecars start.
+    #[serde(default)]
+    pub init_containers: Vec<Value>,
+    /// Containers that start before the harness and end with it.
+    #[serde(default)]
+    pub sidecars: Vec<Value>,
+    /// Secrets that one sidecar can read, and no other container.
+    #[serde(default)]
+    pub git_credentials: Vec<GitCredential>,
+    /// Pods started ahead, each used by one run only.
+    #[serde(default)]
+    pub warm_pool: Vec<WarmPods>,
+    /// Sends the secrets `accessClientId` and `accessClientSecret` as a Cloudflare Access service token.
+    #[serde(default)]
+    pub access: bool,
+    /// A Workers VPC binding to fetch through. `CLUSTER_BINDINGS` must list the workspace under it.
+    pub binding: Option<String>,
+    /// Set for the kind `eks`.
+    #[serde(skip)]
+    pub eks: Option<EksConfig>,
+}
+
+/// What it takes to mint a token for an EKS cluster.
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(rename_all = "camelCase")]
+pub struct EksConfig {
+    /// Such as `eu-west-1`.
+    pub region: String,
+    /// The cluster's name in EKS.
+    pub cluster_name: String,
+    /// Defaults to `sts.{region}.amazonaws.com`.
+    pub sts_host: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct Resources {
+    /// What the scheduler sets aside.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub requests: Quantities,
+    /// The most that may be used.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub limits: Quantities,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[cfg_attr(test, derive(Serialize, schemars::JsonSchema))]
+#[serde(rename_all = "lowercase")]
+pub enum PodSecurity {
+    /// The runtime's default seccomp profile.
+    #[default]
+    Baseline,
+    /// Also: every container is non-root, cannot escalate and has no capabilities.
+    Restricted,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct GitCredential {
+    /// A Secret in the namespace.
+    pub name: String,
+    /// The sidecar that may read it.
+    #[serde(default = "default_git_sidecar")]
+    pub container: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(rename_all = "camelCase")]
+pub struct WarmPods {
+    /// How many to keep.
+    pub size: usize,
+    /// An image variant, as in `options.image`.
+    pub image: Option<String>,
+    /// A key of `resourcesBySize`.
+    pub instance_size: Option<String>,
+}
+
+/// What a job's options decide about its pod. Under one config, pods of equal shapes are alike.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Shape {
+    /// `default`, `ui`, `deploy` or a key of `imageVariants`.
+    pub variant: String,
+    /// The key of `resourcesBySize` that applies, if any.
+    pub size: Option<String>,
+}
+
+impl Default for Shape {
+    fn default() -> Self {
+        Self { variant: DEFAULT_VARIANT.to_owned(), size: None }
+    }
+}
+
+impl ClusterConfig {
+    /// A size that is not configured gets the default resources: clients send theirs whatever the pool defines.
+    pub fn shape(
+        &self,
+        image: Option<&str>,
+        instance_size: Option<&str>,
+        instance_type_id: Option<&str>,
+    ) -> Result<Shape, Invalid> {
+        let variant = image.map(str::trim).filter(|name| !name.is_empty()).unwrap_or(DEFAULT_VARIANT);
+        let variants = || BUILT_IN_VARIANTS.into_iter().chain(self.image_variants.keys().map(String::as_str));
+        if !variants().any(|known| known == variant) {
+            let known = variants().collect::<Vec<_>>().join(", ");
+            let message = format!("must name one of the connection's images: {known}. Others go in its imageVariants");
+            return Err(Invalid::at("options.image", message));
+        }
+        let mut asked = [instance_size, instance_type_id].into_iter().flatten().map(str::trim);
+        let size = asked.find(|size| self.resources_by_size.contains_key(*size));
+        Ok(Shape { variant: variant.to_owned(), size: size.map(str::to_owned) })
+    }
+
+    pub fn image_of(&self, shape: &Shape) -> &str {
+        let image = match shape.variant.as_str() {
+            "ui" => self.image_ui.as_ref(),
+            "deploy" => self.image_deploy.as_ref(),
+            other => self.image_variants.get(other),
+        };
+        image.unwrap_or(&self.image)
+    }
+
+    /// The harness container's resources. What a size leaves out keeps its default.
+    pub fn resources_of(&self, size: Option<&str>) -> Resources {
+        let mut resources = self.resources.clone();
+        if let Some(quantities) = size.and_then(|size| self.resources_by_size.get(size)) {
+            resources.requests.extend(quantities.clone());
+            resources.limits.extend(quantities.clone());
+        }
+        resources
+    }
+
+    pub(super) fn site(&self) -> String {
+        let kind = if self.eks.is_some() { "eks" } else { "kubernetes" };
+        let (access, binding) = (self.access, self.binding.as_deref().unwrap_or_default());
+        format!("{kind} {} {} {access} {binding}", self.api_server_url, self.namespace)
+    }
+}
+
+fn without_trailing_slash<'de, D: Deserializer<'de>>(reader: D) -> Result<String, D::Error> {
+    Ok(String::deserialize(reader)?.trim_end_matches('/').to_owned())
+}
+
+fn default_harness_port() -> u16 {
+    8080
+}
+
+fn default_git_sidecar() -> String {
+    "effector".to_owned()
+}

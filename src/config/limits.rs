@@ -1,0 +1,80 @@
+//! How many runs a pool takes, and how long each stage may last. The same for every kind.
+
+use std::time::Duration;
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::input::Invalid;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct PoolLimits {
+    pub max_runs: usize,
+    pub max_queued_runs: usize,
+    pub queue_timeout: Duration,
+    pub start_timeout: Duration,
+    pub idle_timeout: Duration,
+    pub max_lifetime: Duration,
+    pub retention: Duration,
+}
+
+/// The limits, as optional keys of any kind's payload.
+#[derive(Deserialize)]
+#[cfg_attr(test, derive(serde::Serialize, schemars::JsonSchema))]
+#[serde(default, rename_all = "camelCase")]
+pub struct LimitSettings {
+    /// Pods at once.
+    max_runs: usize,
+    /// Runs that may wait for a slot. A full queue answers 429.
+    max_queued_runs: usize,
+    /// How long a run may wait for a slot, for quota or for a node.
+    queue_timeout_seconds: u64,
+    /// From being placed on a node to the harness answering.
+    start_timeout_seconds: u64,
+    /// How long a run is kept with no job running and no dispatch or keepalive.
+    idle_timeout_seconds: u64,
+    /// The pod's deadline.
+    max_lifetime_seconds: u64,
+    /// How long ended runs and jobs stay readable.
+    retention_seconds: u64,
+}
+
+impl Default for LimitSettings {
+    fn default() -> Self {
+        Self {
+            max_runs: 100,
+            max_queued_runs: 1000,
+            queue_timeout_seconds: 3600,
+            start_timeout_seconds: 300,
+            idle_timeout_seconds: 1800,
+            max_lifetime_seconds: 21_600,
+            retention_seconds: 604_800,
+        }
+    }
+}
+
+impl From<LimitSettings> for PoolLimits {
+    fn from(settings: LimitSettings) -> Self {
+        Self {
+            max_runs: settings.max_runs,
+            max_queued_runs: settings.max_queued_runs,
+            queue_timeout: Duration::from_secs(settings.queue_timeout_seconds),
+            start_timeout: Duration::from_secs(settings.start_timeout_seconds),
+            idle_timeout: Duration::from_secs(settings.idle_timeout_seconds),
+            max_lifetime: Duration::from_secs(settings.max_lifetime_seconds),
+            retention: Duration::from_secs(settings.retention_seconds),
+        }
+    }
+}
+
+impl Default for PoolLimits {
+    fn default() -> Self {
+        LimitSettings::default().into()
+    }
+}
+
+impl PoolLimits {
+    pub(super) fn read(payload: &Value) -> Result<Self, Invalid> {
+        super::typed::<LimitSettings>(payload).map(Self::from)
+    }
+}
