@@ -2,6 +2,7 @@
 
 mod cluster;
 mod limits;
+pub mod manifest;
 
 pub use cluster::{ClusterConfig, EksConfig, GitCredential, PodSecurity, Quantities, Resources, Shape, WarmPods};
 pub use limits::PoolLimits;

@@ -3,6 +3,7 @@
 mod backoff;
 mod limiter;
 mod text;
+mod url_policy;
 
 use std::rc::Rc;
 use std::time::Duration;
@@ -13,6 +14,7 @@ pub use backoff::{backoff, retry_after};
 pub use limiter::Lane;
 use limiter::{Limiter, Permit};
 pub use text::{encode_component, excerpt, redact};
+pub use url_policy::{UnsafeUrl, UrlPolicy};
 
 use crate::host::{ByteStream, FetchRequest, FetchResponse, Headers, Host, NetworkError, header};
 use crate::time::Timestamp;
