@@ -1,0 +1,6 @@
+//! The real router, SQL and engine on a simulated machine, whose clock moves only when a test lets time pass.
+
+mod machine;
+
+mod platform;
+mod workspaces;

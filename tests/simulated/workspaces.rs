@@ -1,0 +1,146 @@
+//! The workspace and its tokens, and what holds for every route.
+
+use edgepool::host::NetworkError;
+use futures_util::{StreamExt, stream};
+use serde_json::json;
+
+use crate::machine::{ADMIN_TOKEN, Machine, START, millis, secs};
+
+#[test]
+fn a_workspace_is_created_once_and_survives_a_restart() {
+    let machine = Machine::blank(0);
+    machine.get("").expect_error(404, "unknown_workspace");
+    machine.request("PUT", "").send().expect(201);
+    machine.pass(secs(5));
+    machine.restart();
+    assert_eq!(machine.request("PUT", "").send().expect(200).json, json!({"id": "test", "createdAt": START}));
+}
+
+#[test]
+fn a_request_without_a_valid_token_stores_nothing() {
+    let machine = Machine::blank(0);
+    for authorization in [None, Some("Bearer wrong".to_owned()), Some(format!("Basic {ADMIN_TOKEN}"))] {
+        let reply = machine.request("PUT", "").with(|request| request.authorization = authorization).send();
+        assert_eq!(reply.expect_error(401, "invalid_token").header("www-authenticate"), Some("Bearer"));
+    }
+    assert_eq!((machine.tables(), machine.alarm()), (vec![], None));
+}
+
+#[test]
+fn a_deployment_without_its_secrets_says_which_is_missing() {
+    let machine = Machine::new();
+    machine.set_variable("SECRETS_KEY", "");
+    assert!(machine.get("").expect(503).text.contains("SECRETS_KEY"));
+    machine.set_variable("ADMIN_TOKEN", "short");
+    machine.request("GET", "").token("short").send().expect_error(503, "auth_not_configured");
+}
+
+#[test]
+fn each_scope_opens_only_its_routes() {
+    let machine = Machine::new();
+    for (scope, status) in [("read", 403), ("dispatch", 403), ("admission", 403), ("manage", 200)] {
+        let token = machine.token(json!({"scopes": [scope]}));
+        machine.request("GET", "").token(&token).send().expect(200);
+        machine.request("GET", "/tokens").token(&token).send().expect(status);
+        machine.request("PUT", "").token(&token).send().expect_error(403, "missing_scope");
+    }
+}
+
+#[test]
+fn a_pinned_token_cannot_manage() {
+    let machine = Machine::new();
+    for pin in ["runId", "executionId"] {
+        let reply = machine.post("/tokens", json!({"name": "a", "scopes": ["manage"], pin: "one"}));
+        assert_eq!(reply.expect(400)["error"]["issues"][0]["path"], "scopes");
+    }
+}
+
+#[test]
+fn a_token_ends_when_it_expires_or_is_revoked() {
+    let machine = Machine::new();
+    let status = |token: &str| machine.request("GET", "").token(token).send().status;
+    let brief = machine.token(json!({"scopes": ["read"], "ttlSeconds": 60}));
+    let lasting = machine.token(json!({"scopes": ["read"]}));
+    machine.pass(millis(59_999));
+    assert_eq!(status(&brief), 200);
+    machine.pass(millis(1));
+    assert_eq!([status(&brief), status(&lasting)], [401, 200]);
+
+    let listed = machine.get("/tokens");
+    assert_eq!(listed["tokens"].as_array().unwrap().len(), 1);
+    machine.delete(&format!("/tokens/{}", listed["tokens"][0]["id"].as_str().unwrap())).expect(204);
+    assert_eq!(status(&lasting), 401);
+}
+
+#[test]
+fn a_token_is_shown_once() {
+    let machine = Machine::new();
+    let token = machine.token(json!({"scopes": ["manage"]}));
+    let listed = machine.request("GET", "/tokens").token(&token).send().expect(200);
+    for place in [listed.text, machine.stored_text(), json!(machine.logs()).to_string()] {
+        assert!(!place.contains(&token), "{place}");
+    }
+}
+
+#[test]
+fn only_listed_origins_may_read_answers_and_errors() {
+    let machine = Machine::new();
+    machine.set_variable("CORS_ALLOWED_ORIGINS", "https://app.test/, https://other.test");
+    for (origin, is_allowed) in [("https://app.test", true), ("https://app.test.example", false), ("null", false)] {
+        for path in ["", "/nowhere"] {
+            let reply = machine.request("GET", path).with(|request| request.origin = Some(origin.into())).send();
+            assert_eq!(reply.header("access-control-allow-origin"), is_allowed.then_some(origin));
+        }
+    }
+}
+
+#[test]
+fn a_request_id_is_echoed_and_logged_unless_it_is_malformed() {
+    let machine = Machine::new();
+    let send =
+        |id: &str| machine.request("GET", "/nowhere").with(|request| request.request_id = Some(id.into())).send();
+    let reply = send("trace-1").expect_error(404, "unknown_route");
+    assert_eq!(reply.header("x-request-id"), Some("trace-1"));
+    assert_eq!(reply["error"]["requestId"], "trace-1");
+    assert_eq!(machine.logs().last().unwrap()["requestId"], "trace-1");
+    assert_eq!(send("two words").header("x-request-id").unwrap().len(), 36);
+}
+
+#[test]
+fn a_bad_body_is_refused_with_its_cause_and_changes_nothing() {
+    let machine = Machine::new();
+    let written = machine.usage().rows_written;
+    let post = || machine.request("POST", "/tokens");
+    let deep = format!("{{\"name\":{}{}}}", "[".repeat(64), "]".repeat(64));
+    let cases = [
+        (post(), 400, "must be a JSON object"),
+        (post().body(b"{\xff}".to_vec()), 400, "UTF-8"),
+        (post().body("{\"name\":"), 400, "not valid JSON"),
+        (post().body(deep), 400, "64 levels"),
+        (post().json(json!({"name": "a", "scopes": ["root"]})), 400, "scopes.0"),
+        (post().json(json!({"name": "a", "scopes": ["read"], "ttl": 1})), 400, "not a known field"),
+        (post().stream(stream::repeat(Ok(vec![b' '; 4096])).boxed_local()), 413, "1048576 bytes"),
+        (post().stream(stream::pending().boxed_local()), 400, "within 30 s"),
+        (post().stream(stream::iter([Err(NetworkError("reset".into()))]).boxed_local()), 400, "broke off"),
+    ];
+    for (request, status, cause) in cases {
+        let reply = request.send().expect(status);
+        assert!(reply["error"]["message"].as_str().unwrap().contains(cause), "{}", reply.text);
+    }
+    assert_eq!(machine.usage().rows_written, written);
+}
+
+#[test]
+fn a_wrong_method_names_the_right_ones() {
+    let reply = Machine::new().request("PATCH", "/tokens").send();
+    assert_eq!(reply.expect_error(405, "method_not_allowed").header("allow"), Some("POST, GET"));
+}
+
+#[test]
+fn a_failed_write_keeps_its_cause_for_the_log() {
+    let machine = Machine::new();
+    machine.fail_next_commits(1);
+    let reply = machine.post("/tokens", json!({"name": "a", "scopes": ["read"]})).expect_error(500, "storage_failed");
+    assert!(!reply.text.contains("SQLITE_FULL"));
+    assert!(machine.logs().last().unwrap()["error"].as_str().unwrap().contains("SQLITE_FULL"));
+}
