@@ -36,7 +36,7 @@ use_crate() {
   shift 3
   [[ " $("$binary" --version 2>/dev/null) " == *" $version "* ]] && return
   if ! is_cached "$folder"; then
-    # An optimised build of these tools takes several times as long, and they run for seconds.
+    # An optimised build of these tools takes several times as long.
     step "Compiling $binary $version into $CACHE (once, a few minutes)" \
       cargo install --debug --config profile.dev.debug=false --config profile.dev.incremental=false \
       --force --root "$CACHE/$folder" --bin "$binary" "$@" "$crate@$version"
@@ -83,12 +83,16 @@ need_shellcheck() { has shellcheck || use_conda shellcheck "ShellCheck (https://
 
 # worker-build, and the tools that it would otherwise download.
 need_worker_build() {
-  local bindgen
+  local bindgen crate hot=()
   bindgen=$(sed -n '/^name = "wasm-bindgen"$/{n;s/version = "\(.*\)"/\1/p;}' "$ROOT/Cargo.lock")
   need_rust
   need_node_modules
   use_crate worker-build $WORKER_BUILD worker-build --locked
-  use_crate wasm-bindgen-cli "$bindgen" wasm-bindgen
+  # These do the work in every build, and do it four times as fast with a little optimisation.
+  for crate in walrus wasmparser wasm-encoder wasm-bindgen-cli-support hashbrown; do
+    hot+=(--config "profile.dev.package.$crate.opt-level=1")
+  done
+  use_crate wasm-bindgen-cli "$bindgen" wasm-bindgen "${hot[@]}"
   export WASM_BINDGEN_BIN=wasm-bindgen ESBUILD_BIN=esbuild
 }
 

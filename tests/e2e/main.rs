@@ -1,0 +1,6 @@
+//! The built wasm in workerd, against a real cluster. `scripts/test e2e` builds, starts and runs it all.
+#![cfg(not(target_arch = "wasm32"))]
+
+mod support;
+
+mod workspaces;
