@@ -16,6 +16,12 @@ impl Timestamp {
     pub fn since(self, earlier: Self) -> Duration {
         Duration::from_millis(u64::try_from(self.0.saturating_sub(earlier.0)).unwrap_or(0))
     }
+
+    /// Such as `2026-01-02T03:04:05Z`.
+    pub fn rfc3339(self) -> String {
+        let time = chrono::DateTime::from_timestamp_millis(self.0).unwrap_or_default();
+        time.to_rfc3339_opts(chrono::SecondsFormat::Secs, true)
+    }
 }
 
 impl Add<Duration> for Timestamp {

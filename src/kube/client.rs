@@ -4,11 +4,15 @@ use http::Method;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+use super::credentials::Credentials;
 use super::{Foreign, Status};
 use crate::config::ClusterConfig;
-use crate::host::{ByteStream, FetchRequest, Headers};
-use crate::outbound::{Answer, Budget, CallError, Outbound, read_answer, redact, retry_after};
+use crate::host::{ByteStream, FetchRequest, Headers, header};
+use crate::outbound::{Answer, Budget, CallError, FailureCause, Outbound, excerpt, read_answer, redact, retry_after};
 use crate::secret::Secrets;
+use crate::time::Timestamp;
+
+const MAX_MESSAGE_CHARS: usize = 2000;
 
 /// A request that is not sent yet.
 #[derive(Clone)]
@@ -59,6 +63,39 @@ impl KubeError {
     pub fn is(&self, code: u16) -> bool {
         matches!(self, Self::Refused(status) if status.code == code)
     }
+
+    /// What a person can do about it.
+    pub fn remedy(&self) -> String {
+        match self {
+            Self::Credentials(_) => "Give that secret again: its value alone, on one line.",
+            Self::Refused(status) => status.remedy(),
+            Self::Foreign(foreign) => &foreign.remedy,
+            Self::Call(error) => unanswered_remedy(error),
+        }
+        .to_owned()
+    }
+}
+
+fn unanswered_remedy(error: &CallError) -> &'static str {
+    match FailureCause::of(error) {
+        None => "Try again. If it lasts, check any proxy or tunnel before the apiserver.",
+        Some(FailureCause::Dns) => "Check the host's name in apiServerUrl or, with a `binding`, in its VPC service.",
+        Some(FailureCause::Timeout) => {
+            "Check that the apiserver runs, and that no firewall drops Cloudflare's addresses."
+        }
+        Some(FailureCause::TlsUntrusted | FailureCause::TlsExpired | FailureCause::TlsHostname) => {
+            "Give the VPC service the cluster's CA, and use a host in apiServerUrl that the certificate names."
+        }
+        Some(FailureCause::TlsProtocol) => "Check that the port speaks TLS.",
+        Some(FailureCause::Unknown) => {
+            "The runtime gives no cause. The likeliest is a certificate from a private CA, then a host that does not \
+             resolve. Under `wrangler dev`, whose log has the cause, point NODE_EXTRA_CA_CERTS at the cluster's CA. For \
+             a deployed Worker, see docs/clusters.md."
+        }
+        Some(_) => {
+            "Check the host and port in apiServerUrl, and that the apiserver and any tunnel before it are running."
+        }
+    }
 }
 
 #[derive(Clone)]
@@ -66,12 +103,23 @@ pub struct KubeClient {
     pub outbound: Outbound,
     base_url: String,
     binding: Option<String>,
-    secrets: Secrets,
+    credentials: Credentials,
 }
 
 impl KubeClient {
     pub fn new(outbound: Outbound, cluster: &ClusterConfig, secrets: Secrets) -> Self {
-        Self { outbound, base_url: cluster.api_server_url.clone(), binding: cluster.binding.clone(), secrets }
+        let credentials = Credentials::new(cluster, secrets);
+        Self { outbound, base_url: cluster.api_server_url.clone(), binding: cluster.binding.clone(), credentials }
+    }
+
+    /// The same route to the cluster, under a one-off bearer token.
+    pub fn with_token(&self, token: &str) -> Self {
+        Self { credentials: self.credentials.clone().with_token(token), ..self.clone() }
+    }
+
+    /// `None` for a token that states no expiry, and for EKS, whose tokens are renewed here.
+    pub fn token_expiry(&self) -> Option<Timestamp> {
+        self.credentials.expiry()
     }
 
     /// Any answer, unjudged: for the pod proxy, where the answer may be the pod's.
@@ -98,26 +146,82 @@ impl KubeClient {
 
     /// Says who refused, and why.
     pub fn error_of(&self, answer: &Answer) -> KubeError {
-        let Some(mut status) = Status::parse(&answer.body) else { return KubeError::Foreign(Foreign::explain(answer)) };
+        let is_unauthenticated = answer.status == 401;
+        let Some(mut status) = Status::parse(&answer.body) else {
+            let mut foreign = Foreign::explain(answer);
+            if let Some(advice) = gateway_advice(&self.base_url).filter(|_| is_unauthenticated) {
+                advice.clone_into(&mut foreign.remedy);
+            }
+            return KubeError::Foreign(foreign);
+        };
         status.code = answer.status;
-        status.message = self.redact(&status.message);
+        status.message = excerpt(&self.redact(&status.message), MAX_MESSAGE_CHARS);
         status.retry_after = retry_after(answer, self.outbound.host.now());
+        status.advice = is_unauthenticated.then(|| self.token_advice()).flatten();
         KubeError::Refused(status)
     }
 
     pub fn redact(&self, text: &str) -> String {
-        redact(text, self.secrets.exposed().map(|(_, value)| value))
+        let bearer = self.credentials.bearer(self.outbound.host.now()).ok();
+        redact(text, self.credentials.secrets.exposed().map(|(_, value)| value).chain(bearer.as_deref()))
+    }
+
+    /// Every rejected token gets the same 401, so the cause has to be read from the token and the address.
+    fn token_advice(&self) -> Option<String> {
+        if let Some(expiry) = self.token_expiry().filter(|expiry| *expiry <= self.outbound.host.now()) {
+            return Some(format!(
+                "The token expired at {}. Store a new one as apiToken: that of deploy/rbac.yaml does not expire.",
+                expiry.rfc3339()
+            ));
+        }
+        let advice = if self.credentials.eks.is_some() {
+            "Check `region` and `clusterName`, that the AWS keys are active, and that their IAM principal has an access \
+             entry in the cluster (`aws eks create-access-entry`)."
+        } else if self.credentials.is_still_encoded() {
+            "The token is still in base64, as a Secret holds it. Decode it with `base64 -d`."
+        } else {
+            gateway_advice(&self.base_url)?
+        };
+        Some(advice.to_owned())
     }
 
     fn request(&self, call: ApiCall) -> Result<FetchRequest, KubeError> {
-        let token = self.secrets.get("apiToken").map(str::trim).filter(|token| !token.is_empty());
-        let token = token.ok_or_else(|| KubeError::Credentials("the secret apiToken is empty".to_owned()))?;
-        let mut call = call.header("authorization", &format!("Bearer {token}"));
-        if crate::host::header(&call.headers, "accept").is_none() {
-            call = call.header("accept", "application/json, */*");
+        let ApiCall { method, path, mut headers, body, chunked } = call;
+        if header(&headers, "accept").is_none() {
+            headers.push(("accept".to_owned(), "application/json, */*".to_owned()));
         }
-        let ApiCall { method, path, headers, body, chunked } = call;
+        // Names us in audit logs, and firewalls often refuse a request without one.
+        headers.push(("user-agent".to_owned(), concat!("edgepool/", env!("CARGO_PKG_VERSION")).to_owned()));
+        headers.extend(self.credentials.headers(self.outbound.host.now()).map_err(KubeError::Credentials)?);
         let url = format!("{}{path}", self.base_url);
         Ok(FetchRequest { method, url, headers, body, chunked, binding: self.binding.clone() })
+    }
+}
+
+/// For gateways that turn ServiceAccount tokens away until they are told otherwise.
+fn gateway_advice(base_url: &str) -> Option<&'static str> {
+    let url = url::Url::parse(base_url).ok()?;
+    if url.host_str()?.trim_end_matches('.').ends_with(".gke.goog") {
+        return Some(
+            "GKE's DNS endpoint refuses ServiceAccount tokens until you run `gcloud container clusters update CLUSTER \
+             --enable-k8s-tokens-via-dns`. If that is set, store a new token as apiToken.",
+        );
+    }
+    url.path().starts_with("/k8s/clusters/").then_some(
+        "Rancher passes ServiceAccount tokens on only with JWT Authentication enabled for the cluster (Rancher 2.9 or \
+         later). Enable it, or store a Rancher API token as apiToken.",
+    )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn gateways_are_known_by_their_address() {
+        let advice = |url| gateway_advice(url).unwrap_or_default();
+        assert!(advice("https://gke-1a2b.europe-west1.gke.goog").contains("--enable-k8s-tokens-via-dns"));
+        assert!(advice("https://rancher.example.com/k8s/clusters/c-m-1").contains("JWT Authentication"));
+        assert_eq!(advice("https://gke.goog.example.com:6443"), "");
     }
 }

@@ -1,10 +1,13 @@
 //! Talking to a kube-apiserver.
 
 mod client;
+mod credentials;
+mod eks;
 mod foreign;
 pub mod names;
 mod status;
 
 pub use client::{ApiCall, KubeClient, KubeError};
-pub use foreign::Foreign;
-pub use status::Status;
+pub use credentials::token_expiry;
+pub use foreign::{Foreign, TRUSTED_ROUTES};
+pub use status::{Refusal, Status};

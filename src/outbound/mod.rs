@@ -1,6 +1,7 @@
 //! Every request that leaves a workspace: limited in number, in time and in size.
 
 mod backoff;
+mod cause;
 mod limiter;
 mod text;
 mod url_policy;
@@ -11,6 +12,7 @@ use std::time::Duration;
 use futures_util::StreamExt;
 
 pub use backoff::{backoff, retry_after};
+pub use cause::FailureCause;
 pub use limiter::Lane;
 use limiter::{Limiter, Permit};
 pub use text::{encode_component, excerpt, redact};
