@@ -29,7 +29,13 @@ impl Api {
         match (request.method.as_str(), request.path.as_str(), job_id) {
             ("GET" | "HEAD", "/health", _) => Response(
                 Status::Ok,
-                json!({ "status": "ok", "version": env!("CARGO_PKG_VERSION"), "capabilities": CAPABILITIES }),
+                json!({
+                    "status": "ok",
+                    "version": env!("CARGO_PKG_VERSION"),
+                    "capabilities": CAPABILITIES,
+                    // Lets a connection test see whether a Cloudflare Access credential gets as far as the pod.
+                    "accessHeaders": request.access_headers(),
+                }),
             ),
             _ if !self.admits(request) => Response::error(Status::Unauthorized, "x-harness-secret is missing or wrong"),
             ("POST", "/jobs", _) => self.start(&request.body).unwrap_or_else(|refusal| refusal),

@@ -27,6 +27,16 @@ impl Request {
         self.headers.iter().find(|(key, _)| key.eq_ignore_ascii_case(name)).map(|(_, value)| value.as_slice())
     }
 
+    /// The names, never the values, of the headers that hold something of Cloudflare Access.
+    pub fn access_headers(&self) -> Vec<String> {
+        let has_cookie = |value: &[u8]| String::from_utf8_lossy(value).contains("CF_Authorization=");
+        let headers = self.headers.iter().map(|(name, value)| (name.to_ascii_lowercase(), value));
+        headers
+            .filter(|(name, value)| name.starts_with("cf-access-") || (name == "cookie" && has_cookie(value)))
+            .map(|(name, _)| name)
+            .collect()
+    }
+
     fn header_is(&self, name: &str, value: &str) -> bool {
         self.header(name).is_some_and(|found| found.eq_ignore_ascii_case(value.as_bytes()))
     }
