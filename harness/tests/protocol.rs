@@ -118,6 +118,16 @@ fn eventually<T>(mut check: impl FnMut() -> Option<T>) -> T {
 }
 
 #[test]
+fn health_names_the_access_headers_that_it_got_without_their_values() {
+    let harness = Harness::start();
+    assert_eq!(harness.call("GET", "/health", "").1["accessHeaders"], json!([]));
+    let headers = "Cf-Access-Client-Secret: hunter2\r\nCookie: a=b; CF_Authorization=hunter2\r\nconnection: close";
+    let answer = harness.exchange(format!("GET /health HTTP/1.1\r\n{headers}\r\n\r\n").as_bytes());
+    assert!(answer.contains(r#""accessHeaders":["cf-access-client-secret","cookie"]"#), "{answer}");
+    assert!(!answer.contains("hunter2"));
+}
+
+#[test]
 fn only_health_is_served_without_the_secret() {
     let harness = Harness::start();
     assert_eq!(harness.call_with("", "GET", "/health", "").1["status"], "ok");

@@ -1,0 +1,84 @@
+//! What a connection test reports, for every kind of backend.
+
+use serde::Serialize;
+
+use crate::outbound::FailureCause;
+
+#[derive(Clone, Debug, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(rename_all = "camelCase")]
+pub struct TestResult {
+    /// Whether every required check passed.
+    pub ok: bool,
+    /// What was reached or, on failure, what is wrong and what to do.
+    pub message: String,
+    /// Present only if the test failed without an HTTP answer.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub failure_cause: Option<FailureCause>,
+    /// Gaps in a manifest. They do not affect `ok`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<TestWarning>,
+    /// In the order in which they ran. Those that depend on a failed one are left out.
+    pub checks: Vec<Check>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct TestWarning {
+    /// `runner_manifest_no_release` or `runner_manifest_no_status_path`.
+    pub code: &'static str,
+    pub message: String,
+}
+
+#[derive(Clone, Debug, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct Check {
+    /// For a cluster: `reach`, `identity`, a permission such as `create pods/proxy`, `namespace`, `admission`, `pod`
+    /// or `access`.
+    pub name: String,
+    pub ok: bool,
+    /// False where jobs run even if this check fails.
+    pub required: bool,
+    /// What was found.
+    pub message: String,
+    /// What to do about it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub remedy: Option<String>,
+    #[serde(skip)]
+    pub cause: Option<FailureCause>,
+}
+
+impl Check {
+    pub fn passed(name: &str, message: impl Into<String>) -> Self {
+        Self { name: name.to_owned(), ok: true, required: true, message: message.into(), remedy: None, cause: None }
+    }
+
+    pub fn failed(name: &str, message: impl Into<String>, remedy: impl Into<String>) -> Self {
+        Self { ok: false, ..Self::passed(name, message).advising(remedy) }
+    }
+
+    pub fn advising(self, remedy: impl Into<String>) -> Self {
+        Self { remedy: Some(remedy.into()), ..self }
+    }
+
+    pub fn optional(self) -> Self {
+        Self { required: false, ..self }
+    }
+
+    pub fn blocks_jobs(&self) -> bool {
+        self.required && !self.ok
+    }
+}
+
+impl TestResult {
+    /// `success` is the message if no required check failed. Otherwise the first that did speaks, with its remedy, as
+    /// some clients show nothing but the message.
+    pub fn of(checks: Vec<Check>, success: String) -> Self {
+        let failure = checks.iter().find(|check| check.blocks_jobs());
+        let message = failure.map_or(success, |check| {
+            format!("{}. {}", check.message.trim_end_matches('.'), check.remedy.as_deref().unwrap_or_default())
+        });
+        let failure_cause = failure.and_then(|check| check.cause);
+        Self { ok: failure.is_none(), message, failure_cause, warnings: Vec::new(), checks }
+    }
+}
