@@ -1,5 +1,6 @@
 //! The real router, SQL and engine on a simulated machine, whose clock moves only when a test lets time pass.
 
+mod cluster;
 mod machine;
 
 mod platform;

@@ -93,7 +93,6 @@ impl<'a> Draft<'a> {
         let slot = Rc::new(RefCell::new(None::<Reply>));
         let written = slot.clone();
         let task = workspace.host.clone().spawn_owned(async move {
-            let _in_flight = in_flight;
             let response = api::serve(&workspace, request).await;
             let (status, headers, at) = (response.status, &response.headers, clock.now());
             let head = || Reply { status, headers: headers.clone(), at, ..Reply::default() };
@@ -113,6 +112,7 @@ impl<'a> Draft<'a> {
                 reply.json = serde_json::from_str(&reply.text).unwrap_or_default();
                 reply.is_whole = true;
             });
+            drop(in_flight);
         });
         machine.settle();
         Held { machine, slot, _task: task }

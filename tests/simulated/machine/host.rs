@@ -119,8 +119,9 @@ impl Host for SimulatedHost {
             platform.network.borrow_mut()(&request).arrival(&platform.clock).boxed_local()
         });
         Box::pin(async move {
-            let _awaiting_headers = connection;
-            std::future::poll_fn(|context| charged(false, || arrival.poll_unpin(context))).await
+            let outcome = std::future::poll_fn(|context| charged(false, || arrival.poll_unpin(context))).await;
+            drop(connection);
+            outcome
         })
     }
 

@@ -94,9 +94,9 @@ impl Machine {
 
     /// Kills the object: its tasks, requests and memory go; its database and alarm stay.
     pub fn restart(&self) {
-        let object = self.object.take();
-        object.iter().for_each(|object| object.host.is_alive.set(false));
-        drop(object);
+        if let Some(object) = self.object.take() {
+            object.host.is_alive.set(false);
+        }
         self.platform.clock.drop_tasks(Side::Object);
     }
 

@@ -1,0 +1,191 @@
+//! The apiserver's answers, as measured on Kubernetes 1.34.
+
+use std::collections::BTreeMap;
+
+use edgepool::host::FetchRequest;
+use serde_json::{Value, json};
+
+use super::harness::Harness;
+use super::pod::{Death, Pod, Stage};
+use super::wire::{Call, Verb};
+use super::{Cluster, PodId};
+use crate::machine::{RequestExt, Served, secs};
+
+pub fn status_json(code: u16, reason: &str, message: &str) -> Value {
+    json!({"kind": "Status", "apiVersion": "v1", "status": "Failure", "message": message, "reason": reason, "code": code})
+}
+
+pub fn status(code: u16, reason: &str, message: &str) -> Served {
+    Served::json(code, &status_json(code, reason, message))
+}
+
+fn json_text(code: u16, text: String) -> Served {
+    Served::text(code, text).header("content-type", "application/json")
+}
+
+pub fn selector(call: &Call) -> BTreeMap<String, String> {
+    let terms = call.query.get("labelSelector").into_iter().flat_map(|text| text.split(','));
+    terms.map(|term| term.split_once('=').unwrap()).map(|(key, value)| (key.into(), value.into())).collect()
+}
+
+/// The RBAC verb and resource that a call needs.
+fn permission(verb: Verb) -> (&'static str, &'static str) {
+    match verb {
+        Verb::Create => ("create", "pods"),
+        Verb::Get | Verb::Review | Verb::Other => ("get", "pods"),
+        Verb::List => ("list", "pods"),
+        Verb::Watch => ("watch", "pods"),
+        Verb::Delete => ("delete", "pods"),
+        Verb::Log => ("get", "pods/log"),
+        Verb::Health | Verb::Read => ("get", "pods/proxy"),
+        Verb::Send => ("create", "pods/proxy"),
+        Verb::Stop => ("delete", "pods/proxy"),
+    }
+}
+
+impl Cluster {
+    pub(super) fn answer(&self, call: &mut Call, request: &FetchRequest) -> Served {
+        let Some(home) = self.state().tokens.get(&call.token).cloned() else {
+            return status(401, "Unauthorized", "Unauthorized");
+        };
+        match call.verb {
+            Verb::Review => return self.review(&home, request.json()),
+            Verb::Other => return status(404, "NotFound", "the server could not find the requested resource"),
+            _ => {}
+        }
+        if home != call.namespace || self.state().denied.contains(&call.verb) {
+            let ((verb, resource), namespace) = (permission(call.verb), &call.namespace);
+            let message = format!(
+                "pods is forbidden: User \"system:serviceaccount:{home}:runner\" cannot {verb} resource \"{resource}\" \
+                 in API group \"\" in the namespace \"{namespace}\""
+            );
+            return status(403, "Forbidden", &message);
+        }
+        match call.verb {
+            Verb::Create => return self.create(call, request.json()),
+            Verb::List => return self.list(call),
+            Verb::Watch => return self.watch(call),
+            _ => {}
+        }
+        let Some(id) = self.find(&call.namespace, &call.pod) else {
+            return status(404, "NotFound", &format!("pods \"{}\" not found", call.pod));
+        };
+        call.landed_on = Some(id);
+        match call.verb {
+            Verb::Get => json_text(200, self.pod(id).json.clone()),
+            Verb::Delete => self.delete(id, &request.json()),
+            Verb::Log => self.log(id, call),
+            _ => self.proxy(id, call, request),
+        }
+    }
+
+    /// Makes a pod as someone else would.
+    pub fn add_pod(&self, namespace: &str, manifest: Value) -> PodId {
+        let id = self.state().pods.len();
+        let (boot, temper) = self.plan.borrow_mut()();
+        let harness = Harness::new(&manifest, temper);
+        self.state().pods.push(Pod::new(namespace, format!("uid-{id}"), manifest, boot, harness, self.clock.now()));
+        self.publish(id, "ADDED");
+        self.schedule(id);
+        id
+    }
+
+    fn find(&self, namespace: &str, name: &str) -> Option<PodId> {
+        self.state()
+            .pods
+            .iter()
+            .rposition(|pod| pod.gone_at.is_none() && pod.name == name && pod.namespace == namespace)
+    }
+
+    fn create(&self, call: &mut Call, manifest: Value) -> Served {
+        let name = &call.pod;
+        let used = self.state().pods.iter().filter(|pod| pod.is_active() && pod.namespace == call.namespace).count();
+        // The quota is checked before the name.
+        if let Some(limit) = self.state().quota.filter(|limit| used >= *limit) {
+            let figures = format!("requested: pods=1, used: pods={used}, limited: pods={limit}");
+            return status(403, "Forbidden", &format!("pods \"{name}\" is forbidden: exceeded quota: runs, {figures}"));
+        }
+        if let Some(id) = self.find(&call.namespace, name) {
+            let prefix = if self.pod(id).terminating_since.is_some() { "object is being deleted: " } else { "" };
+            return status(409, "AlreadyExists", &format!("{prefix}pods \"{name}\" already exists"));
+        }
+        if call.query.contains_key("dryRun") {
+            return Served::json(201, &manifest);
+        }
+        let id = self.add_pod(&call.namespace, manifest);
+        call.landed_on = Some(id);
+        json_text(201, self.pod(id).json.clone())
+    }
+
+    /// All pages show the pods that existed at the first, and carry its version.
+    fn list(&self, call: &Call) -> Served {
+        let mut state = self.state();
+        let (version, mut items) = if let Some(token) = call.query.get("continue").filter(|token| !token.is_empty()) {
+            state.continuations[token.trim_start_matches("page=").parse::<usize>().unwrap()].clone()
+        } else {
+            let selector = selector(call);
+            let is_listed =
+                |pod: &&Pod| pod.gone_at.is_none() && pod.namespace == call.namespace && pod.matches(&selector);
+            (state.version(), state.pods.iter().filter(is_listed).map(|pod| pod.json.clone()).collect())
+        };
+        let limit = call.query.get("limit").map_or(usize::MAX, |limit| limit.parse().unwrap());
+        let rest = items.split_off(limit.min(state.page_size).min(items.len()));
+        let mut metadata = json!({"resourceVersion": version.to_string()});
+        if !rest.is_empty() {
+            metadata["continue"] = format!("page={}", state.continuations.len()).into();
+            state.continuations.push((version, rest));
+        }
+        let items = items.join(",");
+        json_text(200, format!(r#"{{"kind":"PodList","apiVersion":"v1","metadata":{metadata},"items":[{items}]}}"#))
+    }
+
+    fn delete(&self, id: PodId, options: &Value) -> Served {
+        if options["preconditions"]["uid"].as_str().is_some_and(|uid| uid != self.pod(id).uid) {
+            return status(409, "Conflict", "the UID in the precondition does not match the UID in record");
+        }
+        self.state().pods[id].released_at.get_or_insert(self.clock.now());
+        if options["gracePeriodSeconds"] == 0 {
+            self.remove(id);
+        } else {
+            self.terminate(id, Death::Deleted);
+        }
+        json_text(200, self.pod(id).json.clone())
+    }
+
+    fn log(&self, id: PodId, call: &Call) -> Served {
+        let container = call.query.get("container").map_or("executor", String::as_str);
+        match self.pod(id).stage {
+            Stage::Created | Stage::Unschedulable => Served::text(204, ""),
+            Stage::Running | Stage::Ended(_) => {
+                Served::text(200, format!("listening on 8080\nlast words of {container}\n"))
+            }
+            Stage::InitKilled if container == "setup" => Served::text(200, "last words of setup\n"),
+            _ => status(400, "BadRequest", &format!("container \"{container}\" is waiting to start")),
+        }
+    }
+
+    fn proxy(&self, id: PodId, call: &mut Call, request: &FetchRequest) -> Served {
+        let (now, pod) = (self.clock.now(), &mut self.state().pods[id]);
+        let unavailable = |cause| status(503, "ServiceUnavailable", &format!("error trying to reach service: {cause}"));
+        if !pod.has_address() {
+            status(400, "BadRequest", "address not allowed")
+        } else if !pod.is_active() || matches!(pod.death, Some((_, Death::NodeRemoved))) {
+            // The old address is still dialled.
+            unavailable("dial tcp 10.244.0.9:8080: i/o timeout").after(secs(30))
+        } else if pod.death.is_some() || pod.harness.listens_from.is_none_or(|from| now < from) {
+            unavailable("dial tcp 10.244.0.9:8080: connect: connection refused")
+        } else {
+            pod.harness.answer(call, request, now)
+        }
+    }
+
+    fn review(&self, home: &str, mut review: Value) -> Served {
+        let asked = &review["spec"]["resourceAttributes"];
+        let below = asked["subresource"].as_str().filter(|name| !name.is_empty());
+        let resource = below.map_or("pods".to_owned(), |name| format!("pods/{name}"));
+        let is_asked = |verb: &Verb| permission(*verb) == (asked["verb"].as_str().unwrap_or_default(), &resource);
+        let is_allowed = asked["namespace"] == home && !self.state().denied.iter().any(is_asked);
+        review["status"] = json!({"allowed": is_allowed});
+        Served::json(201, &review)
+    }
+}

@@ -1,0 +1,128 @@
+//! The HTTP server in a pod.
+//!
+//! A job's spec says what it does: it takes `seconds` (for ever without them), `fails` or not, and yields `entries`,
+//! one a second and each padded with `entryBytes`, which go round the three lists that a read empties.
+
+use std::collections::BTreeMap;
+
+use edgepool::host::FetchRequest;
+use edgepool::time::Timestamp;
+use futures_util::stream;
+use serde_json::{Value, json};
+
+use super::apiserver::status;
+use super::wire::{Call, Verb};
+use crate::machine::{RequestExt, Served, secs};
+
+pub const LISTS: [&str; 3] = ["spans", "followUps", "callMetrics"];
+
+/// All but the first two answer `/health` and take jobs as they should, and misbehave once they have one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Temper {
+    Honest,
+    /// Answers every job with this status, and does not start it.
+    Refuses(u16),
+    IgnoresStop,
+    Hangs,
+    /// Poses as the apiserver, with a `Status` of this code.
+    Forges(u16),
+    /// Answers without end.
+    Floods,
+    /// Answers 200 with what is no job.
+    Babbles,
+    /// Answers its own 404 for a job that it took.
+    Forgets,
+}
+
+pub struct Job {
+    pub spec: Value,
+    pub started_at: Timestamp,
+    pub stopped_at: Option<Timestamp>,
+    entries_read: u64,
+}
+
+impl Job {
+    /// When it ends, if its pod lives that long.
+    pub fn end(&self) -> Option<Timestamp> {
+        self.stopped_at.or(self.spec["seconds"].as_u64().map(|seconds| self.started_at + secs(seconds)))
+    }
+
+    pub fn state(&self, now: Timestamp) -> &'static str {
+        match self.end() {
+            Some(end) if end <= now && (self.stopped_at.is_some() || self.spec["fails"] == true) => "failed",
+            Some(end) if end <= now => "done",
+            _ => "running",
+        }
+    }
+
+    fn read(&mut self, id: &str, now: Timestamp, call: &mut Call) -> Value {
+        let state = self.state(now);
+        call.reported = Some(state);
+        let mut view = json!({"id": id, "state": state, "startedAt": self.started_at, "phase": "agent"});
+        match state {
+            "done" => view["result"] = json!({"summary": format!("{id} is done"), "custom": self.spec["result"]}),
+            "failed" => view["error"] = if self.stopped_at.is_some() { "stopped" } else { "the command failed" }.into(),
+            _ => {}
+        }
+        let total = self.spec["entries"].as_u64().unwrap_or(0);
+        let due = if state == "done" { total } else { now.since(self.started_at).as_secs().min(total) };
+        call.entries = std::mem::replace(&mut self.entries_read, due)..due;
+        let text = "x".repeat(self.spec["entryBytes"].as_u64().map_or(0, |bytes| bytes.try_into().unwrap()));
+        for (list, turn) in LISTS.into_iter().zip(0..) {
+            let entries = call.entries.clone().filter(|seq| seq % 3 == turn);
+            view[list] = entries.map(|seq| json!({"seq": seq, "promptText": text})).collect();
+        }
+        view
+    }
+}
+
+pub struct Harness {
+    pub temper: Temper,
+    pub secret: String,
+    pub listens_from: Option<Timestamp>,
+    /// Every job that it has started.
+    pub jobs: BTreeMap<String, Job>,
+}
+
+impl Harness {
+    pub fn new(manifest: &Value, temper: Temper) -> Self {
+        let mut variables = manifest["spec"]["containers"][0]["env"].as_array().into_iter().flatten();
+        let secret = variables.rfind(|variable| variable["name"] == "HARNESS_SHARED_SECRET");
+        let secret = secret.and_then(|variable| variable["value"].as_str()).unwrap_or_default().to_owned();
+        Self { temper, secret, listens_from: None, jobs: BTreeMap::new() }
+    }
+
+    pub fn answer(&mut self, call: &mut Call, request: &FetchRequest, now: Timestamp) -> Served {
+        let error = |code, text: &str| Served::json(code, &json!({"error": text}));
+        if call.verb == Verb::Health {
+            return Served::json(200, &json!({"status": "ok", "capabilities": ["skills"]}));
+        }
+        if request.header("x-harness-secret") != Some(&self.secret) {
+            return error(401, "unauthorized");
+        }
+        let id = call.job.clone();
+        if call.verb == Verb::Send {
+            if let Temper::Refuses(code) = self.temper {
+                return error(code, "unknown kind");
+            }
+            let start = || Job { spec: request.json(), started_at: now, stopped_at: None, entries_read: 0 };
+            let state = self.jobs.entry(id.clone()).or_insert_with(start).state(now);
+            return Served::json(202, &json!({"jobId": id, "state": state, "capabilities": ["skills"]}));
+        }
+        let Some(job) = self.jobs.get_mut(&id) else { return error(404, "job not found") };
+        match self.temper {
+            Temper::Hangs => Served::hang(),
+            Temper::Forges(code) => status(code, "Forged", &format!("pods \"{}\" not found", call.pod)),
+            Temper::Floods => Served::stream(200, stream::repeat_with(|| Ok(vec![b' '; 3 << 20]))),
+            Temper::Babbles => Served::text(200, r#"{"state": 7, "spans": {"#),
+            Temper::Forgets => error(404, "job not found"),
+            _ if call.verb == Verb::Read => Served::json(200, &job.read(&id, now, call)),
+            _ if job.state(now) != "running" => Served::json(200, &json!({"jobId": id, "state": job.state(now)})),
+            Temper::IgnoresStop => Served::json(200, &json!({"jobId": id, "state": "running"})).after(secs(6)),
+            _ => {
+                job.stopped_at = Some(now);
+                Served::json(200, &json!({"jobId": id, "state": "failed"}))
+            }
+        }
+    }
+}

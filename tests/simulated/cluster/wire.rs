@@ -1,0 +1,197 @@
+//! The network before the apiserver: it records each call, and loses, delays or refuses those that it is told to.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::task::Poll;
+use std::time::Duration;
+
+use edgepool::host::FetchRequest;
+use edgepool::time::Timestamp;
+use futures_channel::oneshot;
+use futures_util::future::pending;
+use futures_util::{StreamExt, stream};
+use percent_encoding::percent_decode_str;
+
+use super::apiserver::status;
+use super::{Cluster, PodId, URL};
+use crate::machine::{RequestExt, Served, millis};
+
+const LATENCY: Duration = millis(2);
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Verb {
+    Create,
+    Get,
+    List,
+    Watch,
+    Delete,
+    Log,
+    Review,
+    Health,
+    Send,
+    Read,
+    Stop,
+    #[default]
+    Other,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fault {
+    /// The request never lands, and the fetch throws.
+    Unreachable,
+    /// The request never lands, and nothing is heard.
+    Swallowed,
+    /// The request lands, and the fetch throws.
+    ReplyLost,
+    /// The request lands, and nothing is heard.
+    ReplySwallowed,
+    /// The fetch throws at once, and the request lands this much later.
+    LandsLate(Duration),
+    SlowRequest(Duration),
+    SlowReply(Duration),
+    /// The status arrives, and only half of the body.
+    BodyCut,
+    /// A 429, with so many seconds as its `Retry-After`.
+    Throttled(u64),
+    /// The apiserver refuses with this code and message.
+    Refused(u16, &'static str),
+    /// Something before the apiserver answers with this page.
+    Page(u16, &'static str),
+}
+
+/// One request to the cluster, and what came of it.
+#[derive(Clone, Debug, Default)]
+pub struct Call {
+    pub at: Timestamp,
+    pub verb: Verb,
+    pub namespace: String,
+    /// The pod's name and the job's id, where the request has them.
+    pub pod: String,
+    pub job: String,
+    pub query: BTreeMap<String, String>,
+    pub token: String,
+    pub fault: Option<Fault>,
+    pub landed_on: Option<PodId>,
+    pub status: Option<u16>,
+    /// The job's state, and the numbers of the entries, that a read took from the harness.
+    pub reported: Option<&'static str>,
+    pub entries: Range<u64>,
+    /// When the object stopped waiting for it, and whether it had the whole answer by then.
+    pub closed_at: Option<Timestamp>,
+    pub was_heard: bool,
+}
+
+impl Call {
+    fn parse(request: &FetchRequest, at: Timestamp) -> Self {
+        let target = request.url.strip_prefix(URL).unwrap_or_else(|| panic!("{request:?} is not for the cluster"));
+        let (path, query) = target.split_once('?').unwrap_or((target, ""));
+        let segments: Vec<_> = path.split('/').skip(1).collect();
+        let query: BTreeMap<_, _> = url::form_urlencoded::parse(query.as_bytes()).into_owned().collect();
+        let (namespace, below) = match segments.as_slice() {
+            ["api", "v1", "namespaces", namespace, below @ ..] => (*namespace, below),
+            other => ("", other),
+        };
+        let text = |value: &serde_json::Value| value.as_str().unwrap_or_default().to_owned();
+        let mut pod = below.get(1).map_or("", |name| name.trim_end_matches(":8080")).to_owned();
+        let mut job =
+            below.get(4).map(|id| percent_decode_str(id).decode_utf8_lossy().into_owned()).unwrap_or_default();
+        let verb = match (request.method.as_str(), below) {
+            ("POST", ["pods"]) => {
+                pod = text(&request.json()["metadata"]["name"]);
+                Verb::Create
+            }
+            ("GET", ["pods"]) if query.contains_key("watch") => Verb::Watch,
+            ("GET", ["pods"]) => Verb::List,
+            ("GET", ["pods", _]) => Verb::Get,
+            ("DELETE", ["pods", _]) => Verb::Delete,
+            ("GET", ["pods", _, "log"]) => Verb::Log,
+            ("GET", ["pods", _, "proxy", "health"]) => Verb::Health,
+            ("POST", ["pods", _, "proxy", "jobs"]) => {
+                job = text(&request.json()["jobId"]);
+                Verb::Send
+            }
+            ("GET", ["pods", _, "proxy", "jobs", _]) => Verb::Read,
+            ("DELETE", ["pods", _, "proxy", "jobs", _]) => Verb::Stop,
+            ("POST", [.., "selfsubjectaccessreviews"]) => Verb::Review,
+            _ => Verb::Other,
+        };
+        let token = request.header("authorization").unwrap_or_default().trim_start_matches("Bearer ").to_owned();
+        Self { at, verb, namespace: namespace.to_owned(), pod, job, query, token, ..Self::default() }
+    }
+}
+
+/// Lives as long as the object holds the fetch or its body.
+struct Open(Cluster, usize);
+
+impl Drop for Open {
+    fn drop(&mut self) {
+        self.0.state().calls[self.1].closed_at = Some(self.0.clock.now());
+    }
+}
+
+impl Cluster {
+    /// A request that has left goes on, whether or not the object still waits for it.
+    pub fn serve(&self, request: &FetchRequest) -> Served {
+        let mut call = Call::parse(request, self.clock.now());
+        call.fault = self.faults.borrow_mut()(&call);
+        let (number, fault) = (self.state().calls.len(), call.fault);
+        self.state().calls.push(call);
+
+        let (sender, receiver) = oneshot::channel();
+        let (cluster, request) = (self.clone(), request.clone());
+        self.clock.spawn(async move {
+            let delay =
+                if let Some(Fault::SlowRequest(delay) | Fault::LandsLate(delay)) = fault { delay } else { LATENCY };
+            cluster.clock.sleep(delay).await;
+            drop(sender.send(cluster.land(number, &request)));
+        });
+
+        let (open, clock) = (Open(self.clone(), number), self.clock.clone());
+        Served::later(async move {
+            let lost = || Served::fail("Network connection lost.");
+            let served = match fault {
+                Some(Fault::Unreachable | Fault::LandsLate(_)) => lost(),
+                Some(Fault::ReplyLost) => lost().after(LATENCY),
+                Some(Fault::Swallowed | Fault::ReplySwallowed) => Served::hang(),
+                _ => match (receiver.await, fault) {
+                    (Ok(served), Some(Fault::BodyCut)) => cut(served),
+                    (Ok(served), Some(Fault::SlowReply(delay))) => served.after(delay),
+                    (Ok(served), _) => served,
+                    (Err(_), _) => pending().await,
+                },
+            };
+            let mut response = served.after(LATENCY).arrival(&clock).await?;
+            open.0.state().calls[number].status = Some(response.status);
+            let end = stream::poll_fn(move |_| {
+                let Open(cluster, _) = &open;
+                cluster.state().calls[number].was_heard = true;
+                Poll::Ready(None)
+            });
+            response.body = response.body.chain(end).boxed_local();
+            Ok(response)
+        })
+    }
+
+    fn land(&self, number: usize, request: &FetchRequest) -> Served {
+        let mut call = self.state().calls[number].clone();
+        let served = match call.fault {
+            Some(Fault::Unreachable | Fault::Swallowed) => Served::hang(),
+            Some(Fault::Throttled(seconds)) => {
+                status(429, "TooManyRequests", "Too many requests").header("retry-after", &seconds.to_string())
+            }
+            Some(Fault::Refused(code, message)) => status(code, if code == 403 { "Forbidden" } else { "" }, message),
+            Some(Fault::Page(code, page)) => Served::text(code, page).header("content-type", "text/html"),
+            _ => self.answer(&mut call, request),
+        };
+        self.state().calls[number] = call;
+        served
+    }
+}
+
+fn cut(served: Served) -> Served {
+    let halve = |mut chunk: Vec<u8>| {
+        chunk.truncate(chunk.len() / 2);
+        chunk
+    };
+    served.map_body(move |body| body.take(1).map(move |chunk| chunk.map(halve)).boxed_local()).then_break()
+}
