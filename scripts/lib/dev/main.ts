@@ -1,0 +1,137 @@
+// The second half of scripts/dev: serves the built Worker, connects the workspace `demo` and runs a job in it.
+
+import { once } from "node:events";
+import { existsSync } from "node:fs";
+import { appendFile, readFile } from "node:fs/promises";
+import { join } from "node:path";
+import { parseArgs, parseEnv } from "node:util";
+
+import { clusterPool, localHarnessPool } from "./pools.ts";
+import { Cleanup, ROOT } from "./process.ts";
+import { newSecrets, startWorker } from "./worker.ts";
+
+const WORKSPACE = "demo";
+
+interface Job {
+  state: string;
+  version: number;
+  endedAt?: number;
+  error?: string;
+  waiting?: { message: string };
+  result?: { outputTail?: string };
+}
+
+type Call = (method: string, path: string, body?: object) => Promise<unknown>;
+
+const { values: options } = parseArgs({
+  options: { once: { type: "boolean" }, port: { type: "string" }, "local-harness": { type: "string" } },
+});
+const interruption = new AbortController();
+
+function say(message: string): void {
+  console.error(`==> ${message}`);
+}
+
+/** The variables in `.dev.vars`, which gains whichever of the two secrets it lacks. */
+async function localVars(): Promise<Record<string, string> & { ADMIN_TOKEN: string }> {
+  const file = join(ROOT, ".dev.vars");
+  const text = existsSync(file) ? await readFile(file, "utf8") : "";
+  const stored = parseEnv(text.replace(/^\uFEFF/, ""));
+  const secrets = newSecrets();
+  const missing = Object.entries(secrets).filter(([name]) => !(name in stored));
+  if (missing.length > 0) {
+    say(`Writing ${missing.map(([name]) => name).join(" and ")} to .dev.vars`);
+    const lines = missing.map(([name, value]) => `${name}=${value}\n`).join("");
+    await appendFile(file, /[^\n]$/.test(text) ? `\n${lines}` : lines, { mode: 0o600 });
+  }
+  return { ...secrets, ...stored };
+}
+
+function workspaceClient(url: string, token: string): Call {
+  return async (method, path, body) => {
+    const response = await fetch(`${url}/workspaces/${WORKSPACE}${path}`, {
+      method,
+      headers: { authorization: `Bearer ${token}`, "content-type": "application/json" },
+      body: body ? JSON.stringify(body) : null,
+      signal: interruption.signal,
+    });
+    const text = await response.text();
+    if (!response.ok) throw new Error(`${method} ${response.url} answered ${response.status}: ${text}`);
+    return text ? (JSON.parse(text) as unknown) : undefined;
+  };
+}
+
+async function runFirstJob(call: Call): Promise<void> {
+  const spec = { command: ["sh", "-c", 'echo "Hello from $(uname -n)"'] };
+  const limits = { queueTimeoutSeconds: 120, releaseWhenDone: true };
+  let job = (await call("POST", "/jobs", { jobId: "first", kind: "exec", spec, options: limits })) as Job;
+  let shown = "";
+  while (job.endedAt === undefined) {
+    const status = job.waiting ? `${job.state}: ${job.waiting.message}` : job.state;
+    if (status !== shown) console.error(`    ${(shown = status)}`);
+    job = (await call("GET", `/jobs/first?wait=30&after=${job.version}`)) as Job;
+  }
+  if (job.state !== "done") throw new Error(`the job ended as ${job.state}: ${job.error ?? ""}`);
+  console.log(`\n${job.result?.outputTail ?? ""}`);
+}
+
+function instructions(url: string, token: string): string {
+  const curl = `curl -H "Authorization: Bearer ${token}"`;
+  const jobs = `${url}/workspaces/${WORKSPACE}/jobs`;
+  return `edgepool is serving. Ctrl-C stops it, and discards its runs and storage.
+
+  URL       ${url}
+  Token     ${token}
+  Console   ${url}/#token=${encodeURIComponent(token)}&workspace=${WORKSPACE}
+
+Run a job, and wait for its result:
+
+  ${curl} ${jobs} -H "Content-Type: application/json" -d '{"jobId": "hello", "kind": "exec", "spec": {"command": ["uname", "-a"]}}'
+  ${curl} '${jobs}/hello?wait=30'
+`;
+}
+
+async function serve(cleanup: Cleanup): Promise<void> {
+  const vars = await localVars();
+  const harness = options["local-harness"];
+  const pool = await (harness ? localHarnessPool(cleanup, harness) : clusterPool(cleanup));
+  interruption.signal.throwIfAborted();
+
+  say("Starting the Worker");
+  const anyPort = options.once ? 0 : undefined;
+  const port = options.port ? Number(options.port) : anyPort;
+  const worker = await startWorker(cleanup, { vars: { ...vars, ...pool.vars }, caPem: pool.caPem, port });
+  const call = workspaceClient(worker.address, vars.ADMIN_TOKEN);
+
+  say(`Connecting the workspace ${WORKSPACE} to ${pool.description}`);
+  await call("PUT", "");
+  await call("POST", "/runner-pool/connection", pool.connection);
+  say("Running a job");
+  await runFirstJob(call);
+  if (options.once) return;
+
+  console.log(instructions(worker.address, vars.ADMIN_TOKEN));
+  worker.follow();
+  interruption.signal.throwIfAborted();
+  await Promise.race([once(interruption.signal, "abort"), worker.ended]);
+  throw new Error("wrangler ended");
+}
+
+for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"]) {
+  process.on(signal, () => {
+    interruption.abort();
+  });
+}
+// A closed terminal or pipe must not cut the clean-up short.
+for (const stream of [process.stdout, process.stderr]) stream.on("error", () => undefined);
+
+const cleanup = new Cleanup();
+try {
+  await serve(cleanup);
+} catch (error) {
+  if (!interruption.signal.aborted) console.error(`error: ${error instanceof Error ? error.message : String(error)}`);
+  process.exitCode = 1;
+} finally {
+  say("Cleaning up");
+  await cleanup.run();
+}

@@ -1,0 +1,46 @@
+// scripts/dev as a newcomer runs it.
+
+import assert from "node:assert/strict";
+import { execFile } from "node:child_process";
+import { join } from "node:path";
+import { describe, test } from "node:test";
+import { promisify } from "node:util";
+
+import { kubectl } from "../../scripts/lib/dev/cluster.ts";
+import { Cleanup, ROOT, startServer } from "../../scripts/lib/dev/process.ts";
+
+const DEV = join(ROOT, "scripts/dev");
+const run = promisify(execFile);
+
+describe("scripts/dev", { timeout: 600_000 }, () => {
+  test("serves, its printed commands run a job in a pod, and Ctrl-C leaves nothing running", async (context) => {
+    const cleanup = new Cleanup();
+    context.after(() => cleanup.run());
+    // The shell prints its id, which is that of the process group that a terminal would signal.
+    const script = `echo "group $$"; exec "$0" --port 0`;
+    const dev = await startServer(cleanup, ["sh", "-c", script, DEV], /URL +(\S+)[^]*wait=30'\n/, {});
+    const printed = (pattern: RegExp) => pattern.exec(dev.output())?.[1] ?? assert.fail(dev.output());
+    assert.match(dev.output(), /^Hello from cf-run-/m);
+    assert.equal(printed(/Console +(\S+)/), `${dev.address}/#token=${printed(/Token +(\S+)/)}&workspace=demo`);
+
+    await run("sh", ["-c", printed(/(curl .* -d .*)/)]);
+    const poll = printed(/(curl .*wait=30')/);
+    let job: { endedAt?: number; result?: { outputTail: string } } = {};
+    while (!job.endedAt) job = JSON.parse((await run("sh", ["-c", `${poll} --fail`])).stdout) as typeof job;
+    assert.match(job.result?.outputTail ?? "", /^Linux cf-run-hello/);
+    const pods = () => kubectl(["get", "pods", "--output=name", `--namespace=${printed(/namespace (\S+) of/)}`]);
+    assert.match(await pods(), /cf-run-hello/);
+
+    process.kill(-Number(printed(/group (\d+)/)), "SIGINT");
+    await dev.ended;
+    await assert.rejects(fetch(dev.address));
+    assert.equal(await pods(), "");
+  });
+
+  test("without a cluster it says so, and runs the job in a local harness", async () => {
+    const { stdout, stderr } = await run(DEV, ["--once", "--no-cluster"]);
+    assert.match(stderr, /No pods: .* manifest pool/);
+    assert.match(stdout, /^Hello from /m);
+    await assert.rejects(fetch(`http://${/process on (\S+)/.exec(stderr)?.[1] ?? assert.fail(stderr)}/health`));
+  });
+});
