@@ -28,3 +28,4 @@ pub mod settings;
 pub mod store;
 pub mod time;
 pub mod workspace;
+pub mod yaml;

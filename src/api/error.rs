@@ -3,7 +3,9 @@
 use serde::Serialize;
 
 use super::Response;
+use crate::config::ConfigError;
 use crate::input::{Invalid, Issue, MAX_BODY_BYTES};
+use crate::kube::TRUSTED_ROUTES;
 use crate::store::StoreError;
 use crate::workspace::WorkspaceError;
 
@@ -23,6 +25,8 @@ pub enum ApiError {
     WrongMethod(String),
     #[error("the body is larger than {MAX_BODY_BYTES} bytes")]
     BodyTooLarge,
+    #[error(transparent)]
+    Config(#[from] ConfigError),
     #[error(transparent)]
     Workspace(#[from] WorkspaceError),
 }
@@ -118,6 +122,7 @@ impl ApiError {
             Self::UnknownRoute => problem(404, "unknown_route").remedy("The routes are listed at /openapi.json."),
             Self::WrongMethod(allowed) => problem(405, "method_not_allowed").header("allow", allowed),
             Self::BodyTooLarge => problem(413, "body_too_large"),
+            Self::Config(error) => config_problem(error),
             Self::Workspace(error) => workspace_problem(error),
         }
     }
@@ -135,6 +140,26 @@ impl ApiError {
         response.headers.extend(problem.header);
         response
     }
+}
+
+fn config_problem(error: &ConfigError) -> Problem {
+    let problem = match error {
+        ConfigError::Invalid(_) => problem(400, "invalid_input"),
+        ConfigError::UnknownBackend(_) => problem(422, "unknown_backend")
+            .remedy("GET /workspaces/{workspaceId}/runner-pool/provider lists the kinds that are installed."),
+        ConfigError::CustomTls(_) => problem(422, "custom_tls_unsupported")
+            .remedy(format!("Leave out caCertPem and insecureSkipTlsVerify. {TRUSTED_ROUTES}")),
+        ConfigError::UnsafeUrl { remedy, .. } => problem(422, "unsafe_url").remedy(*remedy),
+        ConfigError::BindingNotAllowed(_) => problem(422, "binding_not_allowed").remedy(
+            r#"Declare the binding in wrangler.toml, set CLUSTER_BINDINGS to {"BINDING": ["WORKSPACE"]} and deploy."#,
+        ),
+        ConfigError::MissingSecrets(_) => problem(422, "missing_secrets").remedy(
+            "Give them in `secrets`. To change a config and keep its secrets, register with keepSecrets: true.",
+        ),
+        ConfigError::SecretsNotKept(_) => problem(422, "missing_secrets")
+            .remedy("Give them again in `secrets`: stored ones are never sent to a new address."),
+    };
+    problem.issues(error.issues())
 }
 
 fn workspace_problem(error: &WorkspaceError) -> Problem {

@@ -1,6 +1,8 @@
 //! HTTP: the routes, who may call them, and the one mapping from errors to statuses.
 
 mod call;
+mod connection;
+mod connection_form;
 mod error;
 mod message;
 mod router;

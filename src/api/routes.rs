@@ -4,7 +4,7 @@ use futures_util::future::LocalBoxFuture;
 use http::Method;
 
 use super::call::{Call, Reply};
-use super::{tokens, workspaces};
+use super::{connection, connection_form, tokens, workspaces};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Access {
@@ -47,7 +47,11 @@ pub static ROUTES: &[Route] = &[
     route!(GET "/tokens", Manage, now tokens::list),
     route!(DELETE "/tokens/{tokenId}", Manage, now tokens::revoke),
     // The connection.
-
+    route!(GET "/runner-pool/connection", Read, now connection::read),
+    route!(POST "/runner-pool/connection", Manage, now connection::register),
+    route!(DELETE "/runner-pool/connection", Manage, now connection::remove),
+    route!(PUT "/runner-pool/connection/secrets", Manage, now connection::replace_secrets),
+    route!(GET "/runner-pool/provider", Read, now connection_form::describe),
     // Jobs and runs.
 
     // Admission. The protocol under `/admission/v1` has its own routing and errors.

@@ -232,10 +232,22 @@ impl ClusterConfig {
         resources
     }
 
-    pub(super) fn site(&self) -> String {
+    pub(super) fn secret_keys(&self) -> Vec<&'static str> {
+        let identity: &[&str] =
+            if self.eks.is_some() { &["awsAccessKeyId", "awsSecretAccessKey"] } else { &["apiToken"] };
+        let access: &[&str] = if self.access { &["accessClientId", "accessClientSecret"] } else { &[] };
+        [identity, access].concat()
+    }
+
+    /// A binding counts, as it decides where the URL leads.
+    pub(super) fn destinations(&self) -> String {
         let kind = if self.eks.is_some() { "eks" } else { "kubernetes" };
-        let (access, binding) = (self.access, self.binding.as_deref().unwrap_or_default());
-        format!("{kind} {} {} {access} {binding}", self.api_server_url, self.namespace)
+        let sts_host = self.eks.as_ref().and_then(|eks| eks.sts_host.as_deref()).unwrap_or_default();
+        [kind, &self.api_server_url, self.binding.as_deref().unwrap_or_default(), sts_host].join("\n")
+    }
+
+    pub(super) fn site(&self) -> String {
+        format!("{}\n{}\n{}", self.destinations(), self.namespace, self.access)
     }
 }
 

@@ -1,9 +1,18 @@
 //! What a workspace's connection may say, and its validation.
 
+pub mod api_server;
+mod check;
 mod cluster;
+mod consistency;
+mod fields;
 mod limits;
 pub mod manifest;
+mod rules;
+#[cfg(test)]
+pub mod schema;
+mod spelling;
 
+pub use check::{Checked, ConfigError, Notice, check, unknown_keys};
 pub use cluster::{ClusterConfig, EksConfig, GitCredential, PodSecurity, Quantities, Resources, Shape, WarmPods};
 pub use limits::PoolLimits;
 use serde::de::DeserializeOwned;
@@ -26,6 +35,17 @@ pub enum BackendConfig {
     Cluster(ClusterConfig),
 }
 
+/// What the connection routes need to know of any kind.
+pub struct Summary<'a> {
+    pub provider_id: &'a str,
+    pub label: &'a str,
+    pub base_url: &'a str,
+    /// The secrets that it cannot work without.
+    pub secret_keys: Vec<&'a str>,
+    /// Equal for two configs whose secrets go to the same places.
+    pub destinations: String,
+}
+
 impl PoolConfig {
     /// Reads a document that was accepted earlier. It applies no rule or policy: those may have tightened since, and
     /// the connection's pods must still be tended.
@@ -36,6 +56,27 @@ impl PoolConfig {
         let backend = BackendConfig::Cluster(ClusterConfig { eks, ..typed(payload)? });
         let limits = PoolLimits::read(payload)?;
         Ok(Self { document, backend, limits })
+    }
+
+    pub fn kind(&self) -> &str {
+        self.document.get("kind").and_then(Value::as_str).unwrap_or_default()
+    }
+
+    /// The stored object under the kind's name.
+    pub fn payload(&self) -> &Value {
+        self.document.get(self.kind()).unwrap_or(&Value::Null)
+    }
+
+    pub fn summary(&self) -> Summary<'_> {
+        match &self.backend {
+            BackendConfig::Cluster(cluster) => Summary {
+                provider_id: self.kind(),
+                label: &cluster.label,
+                base_url: &cluster.api_server_url,
+                secret_keys: cluster.secret_keys(),
+                destinations: cluster.destinations(),
+            },
+        }
     }
 
     /// Equal for two configs that send the same kind of credentials to the same place, and so can share them.

@@ -5,9 +5,10 @@ mod credentials;
 mod eks;
 mod foreign;
 pub mod names;
+pub mod quantity;
 mod status;
 
 pub use client::{ApiCall, KubeClient, KubeError};
-pub use credentials::token_expiry;
+pub use credentials::{Credentials, token_expiry};
 pub use foreign::{Foreign, TRUSTED_ROUTES};
 pub use status::{Refusal, Status};

@@ -1,0 +1,176 @@
+//! The workspace's connection: reading, registering and removing it, and rotating its secrets.
+
+use std::collections::BTreeMap;
+
+use serde::de::IgnoredAny;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::Response;
+use super::call::{Call, Reply};
+use super::error::ApiError;
+use crate::config::{self, BackendConfig, Checked, ConfigError, Notice, PoolConfig};
+use crate::input::Invalid;
+use crate::kube::Credentials;
+use crate::secret::Secrets;
+use crate::time::Timestamp;
+use crate::workspace::{Connection, WorkspaceError};
+
+#[derive(Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(rename_all = "camelCase")]
+pub struct Registration {
+    #[cfg_attr(test, schemars(with = "config::schema::ConfigDocument"))]
+    config: Value,
+    /// Sealed, and never shown again. They replace the whole stored set, unless `keepSecrets` is true.
+    #[cfg_attr(test, schemars(with = "Option<BTreeMap<String, String>>"))]
+    secrets: Option<Secrets>,
+    /// Merges `secrets` over the stored ones, provided that every address that they go to is unchanged.
+    #[serde(default)]
+    keep_secrets: bool,
+}
+
+#[derive(Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct SecretRotation {
+    /// The whole new set.
+    #[cfg_attr(test, schemars(with = "BTreeMap<String, String>"))]
+    secrets: Secrets,
+}
+
+#[derive(Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(rename_all = "camelCase")]
+pub struct ConnectionView {
+    kind: String,
+    provider_id: String,
+    label: String,
+    base_url: String,
+    /// When it was first registered. Registering again keeps it.
+    connected_at: Timestamp,
+    /// The names of the stored secrets, in the order given.
+    secret_keys: Vec<String>,
+    /// As stored: trimmed, without unknown keys and without defaults.
+    #[cfg_attr(test, schemars(with = "config::schema::ConfigDocument"))]
+    config: Value,
+    /// In the answer to a write, and whenever the stored secrets cannot be opened.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    notices: Option<Vec<Notice>>,
+}
+
+#[derive(Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct CurrentConnection {
+    /// `null` while there is none.
+    connection: Option<ConnectionView>,
+}
+
+impl ConnectionView {
+    pub fn new(connection: &Connection, notices: Option<Vec<Notice>>) -> Self {
+        let summary = connection.config.summary();
+        let unopenable = connection.secrets.as_ref().err().map(|cause| {
+            let message = format!("The stored secrets cannot be opened: {cause}. Set them again.");
+            vec![Notice { code: "secrets_unopenable", message }]
+        });
+        Self {
+            kind: connection.config.kind().to_owned(),
+            provider_id: summary.provider_id.to_owned(),
+            label: summary.label.to_owned(),
+            base_url: summary.base_url.to_owned(),
+            connected_at: connection.connected_at,
+            secret_keys: connection.secrets.iter().flat_map(Secrets::keys).map(str::to_owned).collect(),
+            config: connection.config.document.clone(),
+            notices: notices.or(unopenable),
+        }
+    }
+}
+
+pub fn read(call: &Call) -> Reply {
+    let connection = call.workspace.connection()?.map(|connection| ConnectionView::new(&connection, None));
+    Ok(Response::json(200, &CurrentConnection { connection }))
+}
+
+pub fn register(call: &Call) -> Reply {
+    let Registration { config, secrets, keep_secrets } = call.json()?;
+    let given = secrets.or_else(|| keep_secrets.then(Secrets::default));
+    let given = given.ok_or_else(|| Invalid::at("secrets", "is required, unless keepSecrets is true"))?;
+    let Checked { config, mut notices } = config::check(&config, &call.workspace.settings, &call.workspace_id)?;
+    let keys: BTreeMap<String, IgnoredAny> = call.json()?;
+    notices.extend(config::unknown_keys(keys.keys().map(String::as_str), &["config", "secrets", "keepSecrets"]));
+    let secrets = if keep_secrets { over_stored(call, &config, given, &mut notices)? } else { given };
+    save(call, 201, config, secrets, notices)
+}
+
+pub fn replace_secrets(call: &Call) -> Reply {
+    let SecretRotation { secrets } = call.json()?;
+    let connection = call.workspace.connection()?.ok_or(WorkspaceError::NoConnection)?;
+    save(call, 200, connection.config.clone(), secrets, Vec::new())
+}
+
+pub fn remove(call: &Call) -> Reply {
+    call.workspace.disconnect()?;
+    Ok(Response::empty(204))
+}
+
+fn save(call: &Call, status: u16, config: PoolConfig, secrets: Secrets, mut notices: Vec<Notice>) -> Reply {
+    config.check_secrets(&secrets)?;
+    notices.extend(secret_notices(&config, &secrets, call.workspace.host.now()));
+    let connection = call.workspace.connect(config, secrets)?;
+    Ok(Response::json(status, &ConnectionView::new(&connection, Some(notices))))
+}
+
+/// Someone who may change the config but cannot read the secrets could otherwise have them sent to their own server.
+fn over_stored(
+    call: &Call,
+    config: &PoolConfig,
+    given: Secrets,
+    notices: &mut Vec<Notice>,
+) -> Result<Secrets, ApiError> {
+    let Some(stored) = call.workspace.connection()? else { return Ok(given) };
+    let is_same_place = stored.config.summary().destinations == config.summary().destinations;
+    match (&stored.secrets, config.check_secrets(&given)) {
+        (Ok(kept), _) if is_same_place => Ok(kept.clone().merged(given)),
+        (Err(cause), Err(_)) if is_same_place => Err(WorkspaceError::from(cause.clone()).into()),
+        (_, Err(ConfigError::MissingSecrets(keys))) => Err(ConfigError::SecretsNotKept(keys).into()),
+        _ => {
+            let why = if is_same_place { "they cannot be opened" } else { "the address that they go to has changed" };
+            let message = format!("The stored secrets were dropped, as {why}.");
+            notices.push(Notice { code: "secrets_not_kept", message });
+            Ok(given)
+        }
+    }
+}
+
+fn secret_notices(config: &PoolConfig, secrets: &Secrets, now: Timestamp) -> Vec<Notice> {
+    const USE_A_LASTING_ONE: &str = "The Secret in deploy/rbac.yaml holds a token that does not expire.";
+    let credentials = match &config.backend {
+        BackendConfig::Cluster(cluster) => Credentials::new(cluster, secrets.clone()),
+    };
+    let mut notices = Vec::new();
+    let mut notice = |code, message| notices.push(Notice { code, message });
+    if let Err(fault) = credentials.headers(now) {
+        notice("unusable_secret", format!("No request can be sent, as {fault}."));
+    } else if credentials.is_still_encoded() {
+        notice("unusable_secret", "The secret apiToken looks like a Secret's data.token: decode its base64.".into());
+    }
+    match credentials.expiry().map(|expiry| (expiry > now, in_utc(expiry))) {
+        Some((true, when)) => notice("token_expires", format!("apiToken expires at {when}. {USE_A_LASTING_ONE}")),
+        Some((false, when)) => notice("token_expired", format!("apiToken expired at {when}. {USE_A_LASTING_ONE}")),
+        None => {}
+    }
+    if credentials.eks.is_some() && secrets.get("awsSessionToken").is_some_and(|token| !token.trim().is_empty()) {
+        notice(
+            "token_expires",
+            "Keys that come with an awsSessionToken expire within hours; rotate them before.".into(),
+        );
+    }
+    if !credentials.access && secrets.get("accessClientId").is_some() {
+        notice("unused_secret", "accessClientId and accessClientSecret are sent only with access: true.".into());
+    }
+    notices
+}
+
+fn in_utc(time: Timestamp) -> String {
+    let time = chrono::DateTime::from_timestamp_millis(time.0).unwrap_or(chrono::DateTime::<chrono::Utc>::MAX_UTC);
+    time.to_rfc3339_opts(chrono::SecondsFormat::Secs, true)
+}

@@ -1,0 +1,250 @@
+//! Rules that span several fields of a cluster's config. Without them, the first job would find the fault.
+
+use serde_json::Value;
+
+use super::cluster::{ClusterConfig, PodSecurity, Quantities, Resources};
+use super::rules::Findings;
+use super::{PoolLimits, typed};
+use crate::kube::names::{GIT_DIRECTORY, HARNESS_DIRECTORY, HARNESS_PROGRAM, SHM_DIRECTORY};
+use crate::kube::quantity::Quantity;
+
+/// `path` is that of the payload.
+pub fn check(cluster: &ClusterConfig, limits: &PoolLimits, path: &str, findings: &mut Findings) {
+    let containers = indexed("initContainers", &cluster.init_containers).chain(indexed("sidecars", &cluster.sidecars));
+    let mut review = Review { cluster, containers: containers.collect(), path, findings };
+    review.names();
+    review.mounts();
+    review.resources();
+    review.pod_resources();
+    review.command();
+    review.git_credentials();
+    review.warm_pool(limits);
+    review.security();
+}
+
+struct Review<'a> {
+    cluster: &'a ClusterConfig,
+    /// The init containers and the sidecars, each with its path.
+    containers: Vec<(String, &'a Value)>,
+    path: &'a str,
+    findings: &'a mut Findings,
+}
+
+impl Review<'_> {
+    fn fault(&mut self, field: &str, message: impl Into<String>) {
+        self.findings.fault(&format!("{}.{field}", self.path), message);
+    }
+
+    fn unique(&mut self, items: Vec<(String, &Value)>, key: &str) {
+        for (position, (at, item)) in items.iter().enumerate() {
+            if let Some((first, _)) = items.iter().take(position).find(|(_, other)| text(other, key) == text(item, key))
+            {
+                self.fault(&format!("{at}.{key}"), format!("is already that of {first}"));
+            }
+        }
+    }
+
+    fn names(&mut self) {
+        self.unique(self.containers.clone(), "name");
+        self.unique(indexed("volumes", &self.cluster.volumes).collect(), "name");
+        for (at, sidecar) in indexed("sidecars", &self.cluster.sidecars) {
+            let port = Some(u64::from(self.cluster.harness_port));
+            if list(sidecar, "ports").iter().any(|entry| entry.get("containerPort").and_then(Value::as_u64) == port) {
+                self.fault(&format!("{at}.ports"), "holds harnessPort, and a pod's containers share their ports");
+            }
+        }
+    }
+
+    fn mounts(&mut self) {
+        let cluster = self.cluster;
+        let shm = cluster.shm_size.as_ref().map(|_| (SHM_DIRECTORY, "shmSize"));
+        let harness = cluster.harness_image.as_ref().map(|_| (HARNESS_DIRECTORY, "harnessImage"));
+        self.mounts_of("volumeMounts", &cluster.volume_mounts, &[shm, harness]);
+        for (at, container) in self.containers.clone() {
+            let reads_git = cluster.git_credentials.iter().any(|git| git.container == text(container, "name"));
+            let git = reads_git.then_some((GIT_DIRECTORY, "gitCredentials"));
+            self.mounts_of(&format!("{at}.volumeMounts"), list(container, "volumeMounts"), &[git]);
+        }
+    }
+
+    /// `taken` has the directories that edgepool mounts in this container, each with the field that asks for it.
+    fn mounts_of(&mut self, field: &str, mounts: &[Value], taken: &[Option<(&str, &str)>]) {
+        self.unique(indexed(field, mounts).collect(), "mountPath");
+        for (at, mount) in indexed(field, mounts) {
+            if !self.cluster.volumes.iter().any(|volume| text(volume, "name") == text(mount, "name")) {
+                self.fault(&format!("{at}.name"), "must be the name of one of volumes");
+            }
+            for (directory, owner) in taken.iter().flatten() {
+                let below = text(mount, "mountPath").strip_prefix(directory);
+                if below.is_some_and(|below| below.is_empty() || below.starts_with('/')) {
+                    self.fault(&format!("{at}.mountPath"), format!("is within {directory}, which {owner} uses"));
+                }
+            }
+        }
+    }
+
+    fn resources(&mut self) {
+        let cluster = self.cluster;
+        let own = [("resources", &cluster.resources), ("podResources", &cluster.pod_resources)];
+        let own = own.map(|(at, resources)| (at.to_owned(), resources.clone()));
+        let others = self.containers.iter().map(|(at, container)| (format!("{at}.resources"), resources_of(container)));
+        for (at, resources) in own.into_iter().chain(others).collect::<Vec<_>>() {
+            for (resource, limit) in &resources.limits {
+                if amount(&resources.requests, resource) > amount(&resources.limits, resource) {
+                    self.fault(&format!("{at}.requests.{resource}"), format!("is more than its limit of {limit}"));
+                }
+            }
+        }
+    }
+
+    /// As the apiserver has it: no container's limit passes the pod's, and the requests of those that run together
+    /// fit the pod's request, or without one its limit.
+    fn pod_resources(&mut self) {
+        let cluster = self.cluster;
+        let pod = &cluster.pod_resources;
+        let default = ("resources.".to_owned(), cluster.resources.clone(), true);
+        let sizes = cluster.resources_by_size.keys();
+        let sizes = sizes.map(|size| (format!("resourcesBySize.{size}."), cluster.resources_of(Some(size)), true));
+        let others = self.containers.iter().map(|(at, own)| (format!("{at}.resources."), resources_of(own), false));
+        let all: Vec<_> = std::iter::once(default).chain(sizes).chain(others).collect();
+        for (bound, quantities) in [("limits", &pod.limits), ("requests", &pod.requests)] {
+            for (resource, most) in quantities {
+                let ceiling = format!("podResources.{bound}.{resource}");
+                if !matches!(resource.as_str(), "cpu" | "memory") && !resource.starts_with("hugepages-") {
+                    self.fault(&ceiling, "cannot be set for a whole pod; move it to resources");
+                    continue;
+                }
+                let most_amount = amount(quantities, resource).unwrap_or_default();
+                let beside: u128 =
+                    cluster.sidecars.iter().map(|sidecar| request(&resources_of(sidecar), resource)).sum();
+                for (at, resources, is_harness) in &all {
+                    let requested = request(resources, resource);
+                    let limit = amount(&resources.limits, resource);
+                    let is_over_limit = bound == "limits" && limit > Some(most_amount);
+                    let block = match () {
+                        () if at.starts_with("resourcesBySize") => "",
+                        () if is_over_limit || !resources.requests.contains_key(resource) => "limits.",
+                        () => "requests.",
+                    };
+                    let field = format!("{at}{block}{resource}");
+                    if is_over_limit || requested > most_amount {
+                        self.fault(&field, format!("is more than {ceiling}, which is {most}"));
+                    } else if *is_harness && requested + beside > most_amount {
+                        self.fault(&field, format!("with the sidecars' is more than {ceiling}, which is {most}"));
+                    }
+                }
+            }
+        }
+    }
+
+    fn command(&mut self) {
+        let ClusterConfig { harness_image, command, args, .. } = self.cluster;
+        let starts_harness = command.iter().chain(args).any(|word| word.contains(HARNESS_PROGRAM));
+        if harness_image.is_some() && command.is_empty() && !args.is_empty() {
+            self.fault("args", "needs a command, since harnessImage replaces the image's own");
+        } else if harness_image.is_some() && !command.is_empty() && !starts_harness {
+            self.fault("command", format!("must start {HARNESS_PROGRAM} when harnessImage is set; or leave it out"));
+        }
+    }
+
+    fn git_credentials(&mut self) {
+        let cluster = self.cluster;
+        for (index, credential) in cluster.git_credentials.iter().enumerate() {
+            let (at, reader) = (format!("gitCredentials.{index}"), &credential.container);
+            if !cluster.sidecars.iter().any(|sidecar| text(sidecar, "name") == reader) {
+                self.fault(
+                    &format!("{at}.container"),
+                    format!("must name one of sidecars, and none is called {reader}"),
+                );
+            }
+            if cluster.git_credentials.iter().take(index).any(|earlier| earlier.name == credential.name) {
+                self.fault(&format!("{at}.name"), "is listed twice");
+            }
+            let shared = [("volumes", &cluster.volumes), ("env", &cluster.env), ("envFrom", &cluster.env_from)];
+            let shared = shared.into_iter().flat_map(|(field, items)| indexed(field, items));
+            let others = self.containers.clone().into_iter().filter(|(_, other)| text(other, "name") != reader);
+            for (user, _) in shared.chain(others).filter(|(_, item)| names_secret(item, &credential.name)) {
+                self.fault(&user, format!("uses the Secret of {at}, which only the sidecar {reader} may read"));
+            }
+        }
+    }
+
+    fn warm_pool(&mut self, limits: &PoolLimits) {
+        let cluster = self.cluster;
+        for (index, warm) in cluster.warm_pool.iter().enumerate() {
+            if cluster.shape(warm.image.as_deref(), None, None).is_err() {
+                self.fault(&format!("warmPool.{index}.image"), "must be default, ui, deploy or a key of imageVariants");
+            }
+            if warm.instance_size.as_ref().is_some_and(|size| !cluster.resources_by_size.contains_key(size)) {
+                self.fault(&format!("warmPool.{index}.instanceSize"), "must be a key of resourcesBySize");
+            }
+        }
+        let (pods, max_runs) = (cluster.warm_pool.iter().map(|warm| warm.size).sum::<usize>(), limits.max_runs);
+        if pods > max_runs {
+            self.fault("warmPool", format!("keeps {pods} pods, and maxRuns allows {max_runs}"));
+        }
+    }
+
+    /// Only the namespace decides what it admits, so these are notices.
+    fn security(&mut self) {
+        let cluster = self.cluster;
+        let is_restricted = cluster.pod_security == PodSecurity::Restricted;
+        let own = cluster.security_context.iter().map(|context| ("securityContext".to_owned(), context));
+        let others = self.containers.iter();
+        let others =
+            others.filter_map(|(at, own)| Some((format!("{at}.securityContext"), own.get("securityContext")?)));
+        let weakened = own.chain(others).filter(|(_, context)| {
+            let is = |key: &str, value: Value| context.get(key) == Some(&value);
+            let is_root = is("runAsNonRoot", false.into()) || is("runAsUser", 0.into());
+            is("privileged", true.into()) || is_restricted && (is_root || is("allowPrivilegeEscalation", true.into()))
+        });
+        let on_host = indexed("volumes", &cluster.volumes).filter(|(_, volume)| volume.get("hostPath").is_some());
+        let level = if is_restricted { "restricted" } else { "baseline" };
+        for (at, _) in weakened.chain(on_host) {
+            let message = format!(
+                "{at} breaks the {level} Pod Security Standard: a namespace that enforces it will refuse the pod."
+            );
+            self.findings.notice("pod_security_weakened", format!("{}.{message}", self.path));
+        }
+        if cluster.security_context.as_ref().is_some_and(|context| context.get("fsGroup").is_some()) {
+            self.fault("securityContext.fsGroup", "is the pod's and not a container's; move it up, beside image");
+        }
+    }
+}
+
+fn indexed<'a>(field: &'a str, items: &'a [Value]) -> impl Iterator<Item = (String, &'a Value)> {
+    items.iter().enumerate().map(move |(index, item)| (format!("{field}.{index}"), item))
+}
+
+fn text<'a>(object: &'a Value, key: &str) -> &'a str {
+    object.get(key).and_then(Value::as_str).unwrap_or_default()
+}
+
+fn list<'a>(object: &'a Value, key: &str) -> &'a [Value] {
+    object.get(key).and_then(Value::as_array).map_or(&[], Vec::as_slice)
+}
+
+fn resources_of(container: &Value) -> Resources {
+    container.get("resources").and_then(|resources| typed(resources).ok()).unwrap_or_default()
+}
+
+fn amount(quantities: &Quantities, resource: &str) -> Option<u128> {
+    Quantity::parse(quantities.get(resource)?).map(|quantity| quantity.0)
+}
+
+/// Kubernetes takes a limit as the request where there is none.
+fn request(resources: &Resources, resource: &str) -> u128 {
+    amount(&resources.requests, resource).or_else(|| amount(&resources.limits, resource)).unwrap_or_default()
+}
+
+fn names_secret(value: &Value, secret: &str) -> bool {
+    match value {
+        Value::Array(items) => items.iter().any(|item| names_secret(item, secret)),
+        Value::Object(fields) => fields.iter().any(|(key, inner)| {
+            let is_reference = matches!(key.as_str(), "secret" | "secretRef" | "secretKeyRef");
+            is_reference && [text(inner, "name"), text(inner, "secretName")].contains(&secret)
+                || names_secret(inner, secret)
+        }),
+        _ => false,
+    }
+}

@@ -1,0 +1,43 @@
+//! The stored document's shape, for the OpenAPI document.
+
+use schemars::JsonSchema;
+
+use super::limits::LimitSettings;
+use super::manifest::Manifest;
+use super::{ClusterConfig, EksConfig};
+
+/// A pool: its `kind`, and its fields under the kind's name.
+#[derive(JsonSchema)]
+#[serde(tag = "kind", rename_all = "lowercase")]
+pub enum ConfigDocument {
+    /// Any cluster, with the secret `apiToken`.
+    Kubernetes { kubernetes: Box<KubernetesPayload> },
+    /// An EKS cluster, with the secrets `awsAccessKeyId`, `awsSecretAccessKey` and optionally `awsSessionToken`.
+    Eks { eks: Box<EksPayload> },
+    /// Any HTTP scheduler, with the secrets that its `auth` names.
+    Manifest { manifest: Box<ManifestPayload> },
+}
+
+#[derive(JsonSchema)]
+pub struct KubernetesPayload {
+    #[serde(flatten)]
+    pub cluster: ClusterConfig,
+    #[serde(flatten)]
+    pub limits: LimitSettings,
+}
+
+#[derive(JsonSchema)]
+pub struct EksPayload {
+    #[serde(flatten)]
+    pub cluster: KubernetesPayload,
+    #[serde(flatten)]
+    pub eks: EksConfig,
+}
+
+#[derive(JsonSchema)]
+pub struct ManifestPayload {
+    #[serde(flatten)]
+    pub manifest: Manifest,
+    #[serde(flatten)]
+    pub limits: LimitSettings,
+}
