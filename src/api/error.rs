@@ -147,8 +147,10 @@ fn config_problem(error: &ConfigError) -> Problem {
         ConfigError::Invalid(_) => problem(400, "invalid_input"),
         ConfigError::UnknownBackend(_) => problem(422, "unknown_backend")
             .remedy("GET /workspaces/{workspaceId}/runner-pool/provider lists the kinds that are installed."),
-        ConfigError::CustomTls(_) => problem(422, "custom_tls_unsupported")
-            .remedy(format!("Leave out caCertPem and insecureSkipTlsVerify. {TRUSTED_ROUTES}")),
+        ConfigError::CustomTls(_) => problem(422, "custom_tls_unsupported").remedy(format!(
+            "Leave out caCertPem and insecureSkipTlsVerify. {TRUSTED_ROUTES} Under `wrangler dev`, set \
+             NODE_EXTRA_CA_CERTS to the CA's file instead."
+        )),
         ConfigError::UnsafeUrl { remedy, .. } => problem(422, "unsafe_url").remedy(*remedy),
         ConfigError::BindingNotAllowed(_) => problem(422, "binding_not_allowed").remedy(
             r#"Declare the binding in wrangler.toml, set CLUSTER_BINDINGS to {"BINDING": ["WORKSPACE"]} and deploy."#,
