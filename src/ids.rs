@@ -49,6 +49,11 @@ checked_id!(
     JobId,
     check_free_id
 );
+checked_id!(
+    /// 1 to 128 of `A-Za-z0-9._-`.
+    ResourceId,
+    check_workspace_id
+);
 
 impl From<JobId> for RunId {
     fn from(id: JobId) -> Self {

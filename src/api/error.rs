@@ -3,6 +3,7 @@
 use serde::Serialize;
 
 use super::Response;
+use crate::admission::Refusal;
 use crate::config::ConfigError;
 use crate::input::{Invalid, Issue, MAX_BODY_BYTES};
 use crate::kube::TRUSTED_ROUTES;
@@ -164,6 +165,16 @@ fn config_problem(error: &ConfigError) -> Problem {
     problem.issues(error.issues())
 }
 
+fn admission_problem(refusal: &Refusal) -> Problem {
+    match refusal {
+        Refusal::UnknownResource | Refusal::NotRegistered => problem(404, "unknown_resource"),
+        Refusal::ModelTaken(_) => problem(409, "model_taken").remedy("Raise that resource's capacity, or delete it."),
+        Refusal::TooManyResources => problem(409, "too_many_resources").remedy("Delete resources that are not in use."),
+        Refusal::QueueFull(..) | Refusal::TooManyRequests => problem(429, "queue_full"),
+        Refusal::IdInUse(_) | Refusal::AlreadyEnded => problem(409, "request_id_used"),
+    }
+}
+
 fn workspace_problem(error: &WorkspaceError) -> Problem {
     match error {
         WorkspaceError::Invalid(invalid) => problem(400, "invalid_input").issues(invalid.0.clone()),
@@ -177,6 +188,7 @@ fn workspace_problem(error: &WorkspaceError) -> Problem {
             .remedy("Run `openssl rand -base64 32`, and set the result with `wrangler secret put SECRETS_KEY`."),
         WorkspaceError::Unopenable(_) => problem(503, "secrets_unopenable")
             .remedy("Add the earlier key to the end of SECRETS_KEY, or register the connection's secrets again."),
+        WorkspaceError::Admission(refusal) => admission_problem(refusal),
         WorkspaceError::UnknownWorkspace => {
             problem(404, "unknown_workspace").remedy("Create it with PUT /workspaces/{workspaceId}, as the admin.")
         }

@@ -1,5 +1,6 @@
 //! HTTP: the routes, who may call them, and the one mapping from errors to statuses.
 
+mod admission;
 mod call;
 mod connection;
 mod connection_form;

@@ -7,6 +7,7 @@ use http::Method;
 use percent_encoding::percent_decode_str;
 use serde_json::json;
 
+use super::admission::protocol;
 use super::call::{Call, Query, Reply};
 use super::error::ApiError;
 use super::message::Envelope;
@@ -24,9 +25,13 @@ const UPLOAD_TIME: Duration = Duration::from_secs(30);
 pub async fn serve(workspace: &Rc<Workspace>, request: Request) -> Response {
     let envelope = Envelope::new(&request, &workspace.settings, || workspace.host.random());
     let (method, path) = (request.method.clone(), request.path.clone());
-    let reply = route(workspace, request, &envelope.request_id).await;
-    let cause = reply.as_ref().err().map(ToString::to_string);
-    let response = reply.unwrap_or_else(|error| error.into_response(&envelope.request_id));
+    let (response, cause) = if let Some(below) = protocol::path_of(&path) {
+        protocol::serve(workspace, below, request).await
+    } else {
+        let reply = route(workspace, request, &envelope.request_id).await;
+        let cause = reply.as_ref().err().map(ToString::to_string);
+        (reply.unwrap_or_else(|error| error.into_response(&envelope.request_id)), cause)
+    };
     // Successful reads are most of the traffic, and change nothing.
     if method != Method::GET || cause.is_some() {
         let (method, status, id) = (method.as_str(), response.status, &envelope.request_id);

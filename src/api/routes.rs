@@ -3,6 +3,7 @@
 use futures_util::future::LocalBoxFuture;
 use http::Method;
 
+use super::admission::resources;
 use super::call::{Call, Reply};
 use super::{connection, connection_form, tokens, workspaces};
 
@@ -55,7 +56,11 @@ pub static ROUTES: &[Route] = &[
     // Jobs and runs.
 
     // Admission. The protocol under `/admission/v1` has its own routing and errors.
-
+    route!(GET "/admission/resources", Read, now resources::list),
+    route!(PUT "/admission/resources/{resourceId}", Manage, now resources::put),
+    route!(GET "/admission/resources/{resourceId}", Read, now resources::read),
+    route!(DELETE "/admission/resources/{resourceId}", Manage, now resources::delete),
+    route!(GET "/admission/resources/{resourceId}/requests", Read, now resources::requests),
     // Apply and set-up.
 ];
 

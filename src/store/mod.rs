@@ -9,6 +9,7 @@ macro_rules! sql {
     };
 }
 
+pub mod admission;
 pub mod connections;
 pub mod schema;
 pub mod tokens;

@@ -1,5 +1,7 @@
 //! Workspace tokens, found by their hash.
 
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
 
 use super::{Columns, Json, Store, StoreError};
@@ -56,8 +58,10 @@ impl Store {
         self.all(&sql!("SELECT record FROM tokens ORDER BY json_extract(record, '$.createdAt'), id"), Columns::json)
     }
 
-    pub fn token_count(&self) -> Result<usize, StoreError> {
-        Ok(self.first(&sql!("SELECT count(*) FROM tokens"), Columns::integer)?.unwrap_or(0))
+    /// Leaves out expired tokens.
+    pub fn token_count(&self, now: Timestamp) -> Result<usize, StoreError> {
+        let query = "SELECT count(*) FROM tokens WHERE ifnull(json_extract(record, '$.expiresAt') > ?, 1)";
+        Ok(self.first(&sql!(query, now), Columns::integer)?.unwrap_or(0))
     }
 }
 
@@ -69,6 +73,15 @@ pub fn delete(id: &str) -> Statement {
     sql!("DELETE FROM tokens WHERE id = ?", id)
 }
 
-pub fn delete_expired(now: Timestamp) -> Statement {
-    sql!("DELETE FROM tokens WHERE json_extract(record, '$.expiresAt') <= ?", now)
+/// Spares a token with an admission request that is live, or ended less than `grace` ago.
+pub fn delete_expired(now: Timestamp, grace: Duration) -> Statement {
+    sql!(
+        "DELETE FROM tokens WHERE json_extract(record, '$.expiresAt') <= ? AND id NOT IN (
+           SELECT ifnull(json_extract(record, '$.tokenId'), '') FROM admission_requests UNION ALL
+           SELECT ifnull(json_extract(record, '$.tokenId'), '') FROM admission_history
+           WHERE json_extract(record, '$.at') + ? > ?)",
+        now,
+        grace.as_secs() * 1000,
+        now
+    )
 }

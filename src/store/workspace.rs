@@ -34,5 +34,10 @@ pub fn save(record: &WorkspaceRecord) -> Statement {
 
 /// Everything that a caller could read. Connections and pods stay until the pods are gone.
 pub fn clear_data() -> Vec<Statement> {
-    vec![sql!("DELETE FROM tokens")]
+    vec![
+        sql!("DELETE FROM tokens"),
+        sql!("DELETE FROM admission_resources"),
+        sql!("DELETE FROM admission_requests"),
+        sql!("DELETE FROM admission_history"),
+    ]
 }

@@ -1,5 +1,6 @@
 //! One workspace: the use cases behind the routes, and the engine that carries them out.
 
+mod admission;
 mod connections;
 mod tokens;
 
@@ -29,6 +30,8 @@ pub enum WorkspaceError {
     Keyring(#[from] KeyringError),
     #[error("the connection's secrets cannot be opened: {0}")]
     Unopenable(#[from] Unopenable),
+    #[error(transparent)]
+    Admission(#[from] crate::admission::Refusal),
     #[error("there is no such workspace")]
     UnknownWorkspace,
     #[error("the workspace has no connection")]
@@ -42,6 +45,8 @@ pub struct Workspace {
     pub settings: Settings,
     pub outbound: Outbound,
     store: Store,
+    timer: RefCell<Option<crate::host::Task>>,
+    admission: admission::Admission,
     record: RefCell<Option<Rc<WorkspaceRecord>>>,
 }
 
@@ -50,6 +55,8 @@ impl Workspace {
     pub fn new(host: Rc<dyn Host>, settings: Settings) -> Rc<Self> {
         Rc::new(Self {
             settings,
+            admission: admission::Admission::default(),
+            timer: RefCell::default(),
             outbound: Outbound::new(host.clone()),
             store: Store::new(host.clone()),
             record: RefCell::default(),
@@ -78,7 +85,17 @@ impl Workspace {
     }
 
     /// Does whatever is due. Requests, watch events, timers and the alarm all end here.
-    pub fn advance(self: &Rc<Self>) {}
+    pub fn advance(self: &Rc<Self>) {
+        // The timer also keeps the object from hibernating, which would lose the times of admission's last polls.
+        self.timer.replace(self.advance_admission().map(|at| {
+            self.host.set_alarm(at);
+            let (workspace, sleep) = (self.clone(), self.host.sleep(at.since(self.host.now())));
+            self.host.spawn_owned(async move {
+                sleep.await;
+                workspace.advance();
+            })
+        }));
+    }
 
     /// The object's alarm.
     pub fn alarm(self: &Rc<Self>) {

@@ -6,6 +6,7 @@ use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use serde::Deserialize;
 
+use super::admission::TOKEN_GRACE;
 use super::{Workspace, WorkspaceError};
 use crate::ids::RunId;
 use crate::input::Invalid;
@@ -91,12 +92,20 @@ impl Workspace {
         Ok(token.map(|token| Caller(Some(token))))
     }
 
+    /// A token of this workspace whose time is up. A revoked one is gone, and never found.
+    pub fn expired_token(&self, bearer: &str) -> Result<Option<Token>, WorkspaceError> {
+        if self.stored_record()?.is_none() {
+            return Ok(None);
+        }
+        Ok(self.store.token(TokenHash::of(bearer))?.filter(|token| token.is_expired(self.host.now())))
+    }
+
     /// Returns the record, and the token itself, which is never stored.
     pub fn create_token(&self, request: NewToken) -> Result<(Token, String), WorkspaceError> {
         request.check()?;
         let now = self.host.now();
-        self.store.commit(&[tokens::delete_expired(now)])?;
-        if self.store.token_count()? >= MAX_TOKENS {
+        self.store.commit(&[tokens::delete_expired(now, TOKEN_GRACE)])?;
+        if self.store.token_count(now)? >= MAX_TOKENS {
             return Err(WorkspaceError::TooManyTokens(MAX_TOKENS));
         }
         let secret = format!("ep_{}", BASE64_URL_SAFE_NO_PAD.encode(self.host.random::<32>()));

@@ -3,4 +3,5 @@
 
 mod support;
 
+mod admission;
 mod workspaces;

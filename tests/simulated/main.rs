@@ -3,5 +3,6 @@
 mod cluster;
 mod machine;
 
+mod admission;
 mod platform;
 mod workspaces;

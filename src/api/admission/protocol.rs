@@ -1,0 +1,261 @@
+//! The admission protocol under `/admission/v1`. Its clients expect their own envelope and order of checks.
+
+use std::rc::Rc;
+
+use http::Method;
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::admission::protocol::{
+    AdmissionAnswer as Answer, AdmissionHealth, CancelRequest, ReleaseRequest, RenewRequest, SlotRequest, VERSION,
+};
+use crate::admission::{Key, Label};
+use crate::api::call::Query;
+use crate::api::error::ApiError;
+use crate::api::router::{authenticate, read_body, split_workspace_path};
+use crate::api::{Request, Response};
+use crate::input::{Invalid, parse_body};
+use crate::store::tokens::{Scope, Token};
+use crate::workspace::{Workspace, WorkspaceError};
+
+const MAX_BODY_BYTES: usize = 1_000_000;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Operation {
+    Health,
+    Request,
+    Status,
+    Release,
+    Renew,
+    Cancel,
+}
+
+/// Every route of the protocol, with its path below `/workspaces/{workspaceId}`.
+pub static ROUTES: [(Method, &str, Operation); 6] = [
+    (Method::GET, "/admission/v1/health", Operation::Health),
+    (Method::POST, "/admission/v1/request", Operation::Request),
+    (Method::GET, "/admission/v1/status", Operation::Status),
+    (Method::POST, "/admission/v1/release", Operation::Release),
+    (Method::POST, "/admission/v1/renew", Operation::Renew),
+    (Method::POST, "/admission/v1/cancel", Operation::Cancel),
+];
+
+/// The body of a POST, for the OpenAPI document. It is read in two steps, as the checks have a fixed order.
+#[cfg(test)]
+#[derive(schemars::JsonSchema)]
+#[schemars(rename = "Admission{T}", rename_all = "camelCase")]
+pub struct Posted<T> {
+    #[schemars(range(min = 1, max = 1))]
+    pub protocol_version: u8,
+    /// Whose request this is. A pinned token may name only its own.
+    pub execution_id: Label,
+    #[schemars(flatten)]
+    pub rest: T,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum ProtocolError {
+    #[error("protocolVersion must be the number {VERSION}")]
+    WrongVersion,
+    #[error("the token is pinned to another execution")]
+    OtherExecution,
+    #[error("the token has expired; it may only poll, cancel or release a request that it made")]
+    Expired,
+    #[error("the protocol's routes are GET health and status, and POST request, release, renew and cancel")]
+    UnknownRoute,
+    #[error("the body is larger than {MAX_BODY_BYTES} bytes")]
+    BodyTooLarge,
+    #[error(transparent)]
+    Api(ApiError),
+}
+
+impl<E: Into<ApiError>> From<E> for ProtocolError {
+    fn from(error: E) -> Self {
+        match error.into() {
+            ApiError::BodyTooLarge => Self::BodyTooLarge,
+            other => Self::Api(other),
+        }
+    }
+}
+
+impl ProtocolError {
+    fn status_and_code(&self) -> (u16, &'static str) {
+        match self {
+            Self::WrongVersion => (400, "PROTOCOL_MISMATCH"),
+            Self::Expired => (401, "UNAUTHORIZED"),
+            Self::OtherExecution => (403, "UNAUTHORIZED"),
+            Self::UnknownRoute => (404, "MALFORMED_REQUEST"),
+            Self::BodyTooLarge => (413, "MALFORMED_REQUEST"),
+            Self::Api(error) => match error.problem().status {
+                400 => (400, "MALFORMED_REQUEST"),
+                status @ (401 | 403) => (status, "UNAUTHORIZED"),
+                404 => (404, "RESOURCE_NOT_REGISTERED"),
+                409 => (409, "REQUEST_ID_USED"),
+                429 => (429, "QUEUE_FULL"),
+                503 => (503, "SCHEDULER_UNAVAILABLE"),
+                _ => (500, "INTERNAL_ERROR"),
+            },
+        }
+    }
+
+    fn into_response(self, operation: Option<Operation>) -> Response {
+        let (status, code) = self.status_and_code();
+        // The cause of an internal error goes to the log only.
+        let message = if status == 500 { "something failed inside edgepool".to_owned() } else { self.to_string() };
+        let is_failed_enqueue = status == 500 && operation == Some(Operation::Request);
+        let (status, code) = if is_failed_enqueue { (503, "SCHEDULER_UNAVAILABLE") } else { (status, code) };
+        let response = Response::json(status, &Answer::Error { code, message });
+        match status {
+            401 => response.header("www-authenticate", "Bearer"),
+            429 => response.header("retry-after", "1"),
+            _ => response,
+        }
+    }
+}
+
+/// The part of a path below the workspace, if it is the protocol's to answer.
+pub fn path_of(whole: &str) -> Option<&str> {
+    let (_, below) = split_workspace_path(whole).ok()?;
+    let rest = below.strip_prefix("/admission/v1")?;
+    (rest.is_empty() || rest.starts_with('/')).then_some(below)
+}
+
+/// The response and, for the log, the cause of an error.
+pub async fn serve(workspace: &Rc<Workspace>, path: &str, request: Request) -> (Response, Option<String>) {
+    let route = ROUTES.iter().find(|(method, known, _)| *method == request.method && *known == path);
+    let operation = route.map(|(_, _, operation)| *operation);
+    if operation == Some(Operation::Health) {
+        return (Response::json(200, &AdmissionHealth { ok: true, protocol_version: VERSION }), None);
+    }
+    match answer(workspace, operation, request).await {
+        Ok(answer) => (Response::json(200, &answer), None),
+        Err(error) => {
+            let cause = error.to_string();
+            (error.into_response(operation), Some(cause))
+        }
+    }
+}
+
+/// Who is calling. The admin has no token.
+struct Client {
+    token: Option<Token>,
+    /// A wait or a job can outlast its token. Were it locked out, it would poll for ever, or leave its slot taken.
+    is_expired: bool,
+}
+
+impl Client {
+    fn of(workspace: &Workspace, request: &Request) -> Result<Self, ProtocolError> {
+        let caller = match authenticate(workspace, request) {
+            Ok(caller) => caller,
+            Err(ApiError::Unauthenticated) => {
+                let expired = request.bearer_token().map(|bearer| workspace.expired_token(bearer)).transpose()?;
+                let token = expired.flatten().ok_or(ApiError::Unauthenticated)?;
+                return Ok(Self { token: Some(token), is_expired: true });
+            }
+            Err(error) => return Err(error.into()),
+        };
+        if !caller.has(Scope::Admission) {
+            return Err(ApiError::MissingPermission("admission").into());
+        }
+        if caller.token().is_some_and(|token| token.run_id.is_some() && token.execution_id.is_none()) {
+            return Err(ApiError::Pinned.into());
+        }
+        Ok(Self { token: caller.token().cloned(), is_expired: false })
+    }
+
+    fn may_act_for(&self, execution: &Label) -> bool {
+        self.token.as_ref().and_then(|token| token.execution_id.as_deref()).is_none_or(|own| own == execution.as_str())
+    }
+}
+
+/// A call that is well formed, and for an execution that its token may act for.
+enum Command {
+    Request(Label, SlotRequest),
+    Status(Key),
+    Release(Key, ReleaseRequest),
+    Renew(Key, RenewRequest),
+    Cancel(Key),
+}
+
+async fn answer(
+    workspace: &Rc<Workspace>,
+    operation: Option<Operation>,
+    request: Request,
+) -> Result<Answer, ProtocolError> {
+    let client = Client::of(workspace, &request)?;
+    let command = read_command(workspace, &client, operation, request).await;
+    if let Some(token) = client.token.as_ref().filter(|_| client.is_expired) {
+        let Ok(Command::Status(key) | Command::Release(key, _) | Command::Cancel(key)) = &command else {
+            return Err(ProtocolError::Expired);
+        };
+        if !workspace.is_unfinished_business(token, key)? {
+            return Err(ProtocolError::Expired);
+        }
+    }
+    Ok(carry_out(workspace, &client, command?)?)
+}
+
+async fn read_command(
+    workspace: &Workspace,
+    client: &Client,
+    operation: Option<Operation>,
+    request: Request,
+) -> Result<Command, ProtocolError> {
+    let own =
+        |execution| if client.may_act_for(&execution) { Ok(execution) } else { Err(ProtocolError::OtherExecution) };
+    let operation = operation.ok_or(ProtocolError::UnknownRoute)?;
+    if operation == Operation::Status {
+        let query = Query::parse(&request.query);
+        let (execution, request) = (query.raw("executionId"), query.raw("inferenceRequestId"));
+        let (execution, request) = (label("executionId", execution)?, label("inferenceRequestId", request)?);
+        return Ok(Command::Status(Key { request, execution: own(execution)? }));
+    }
+    let body = read_body(workspace, request.body, MAX_BODY_BYTES).await?;
+    let execution = own(execution_of(&body)?)?;
+    let key = |request: &Label| Key { request: request.clone(), execution: execution.clone() };
+    Ok(match operation {
+        Operation::Request => Command::Request(execution, parse_body(&body)?),
+        Operation::Release => {
+            let release: ReleaseRequest = parse_body(&body)?;
+            Command::Release(key(&release.admitted.inference_request_id), release)
+        }
+        Operation::Renew => {
+            let renew: RenewRequest = parse_body(&body)?;
+            Command::Renew(key(&renew.admitted.inference_request_id), renew)
+        }
+        Operation::Cancel => Command::Cancel(key(&parse_body::<CancelRequest>(&body)?.inference_request_id)),
+        Operation::Health | Operation::Status => return Err(ProtocolError::UnknownRoute),
+    })
+}
+
+/// Checks what every POST carries, ahead of the rest.
+fn execution_of(body: &[u8]) -> Result<Label, ProtocolError> {
+    #[derive(Default, Deserialize)]
+    #[serde(default, rename_all = "camelCase")]
+    struct Head {
+        protocol_version: Value,
+        execution_id: Value,
+    }
+    let head: Head = parse_body(body)?;
+    if head.protocol_version != f64::from(VERSION) {
+        return Err(ProtocolError::WrongVersion);
+    }
+    Ok(label("executionId", head.execution_id.as_str())?)
+}
+
+fn label(field: &str, text: Option<&str>) -> Result<Label, Invalid> {
+    let text = text.ok_or_else(|| Invalid::at(field, "is required, as a string"))?;
+    Label::try_from(text.to_owned()).map_err(|fault| Invalid::at(field, fault))
+}
+
+fn carry_out(workspace: &Rc<Workspace>, client: &Client, command: Command) -> Result<Answer, WorkspaceError> {
+    Ok(match command {
+        Command::Request(execution, ask) => {
+            Answer::RequestResult { outcome: workspace.request_slot(client.token.as_ref(), execution, ask)? }
+        }
+        Command::Status(key) => Answer::StatusResult { status: workspace.poll_slot(&key)? },
+        Command::Release(key, release) => Answer::ReleaseResult { outcome: workspace.release_slot(&key, &release)? },
+        Command::Renew(key, renew) => Answer::RenewResult { outcome: workspace.renew_slot(&key, &renew.admitted)? },
+        Command::Cancel(key) => Answer::CancelResult { outcome: workspace.cancel_slot(&key)? },
+    })
+}
