@@ -1,0 +1,19 @@
+// One file runs both groups, so that they share a Worker and a namespace.
+
+import { after, describe } from "node:test";
+
+import { Cleanup } from "../../scripts/lib/dev/process.ts";
+import { connectionTests } from "./connection.ts";
+import { deploy } from "./deployment.ts";
+import { transportTests } from "./transport.ts";
+
+describe("cat-factory as a client", { concurrency: true, timeout: 600_000 }, async () => {
+  const cleanup = new Cleanup();
+  const deployment = await deploy(cleanup).catch(async (error: unknown) => {
+    await cleanup.run();
+    throw error;
+  });
+  after(() => cleanup.run());
+  connectionTests(deployment, cleanup);
+  transportTests(deployment, cleanup);
+});

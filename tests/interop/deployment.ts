@@ -1,0 +1,83 @@
+// One Worker and one namespace, for the tests that use edgepool through cat-factory's own packages.
+
+import assert from "node:assert/strict";
+import { once } from "node:events";
+import { readFile } from "node:fs/promises";
+import { createServer } from "node:http";
+import type { AddressInfo } from "node:net";
+import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+
+import { runnerPoolManifestSchema, type RunnerPoolManifest } from "@cat-factory/contracts";
+import * as v from "valibot";
+
+import { createNamespace, type Namespace } from "../../scripts/lib/dev/cluster.ts";
+import { ROOT, type Cleanup } from "../../scripts/lib/dev/process.ts";
+import { newSecrets, startWorker } from "../../scripts/lib/dev/worker.ts";
+
+const PATIENCE_MS = 120_000;
+
+export interface Answer {
+  status: number;
+  body: unknown;
+}
+
+export interface Workspace {
+  url: string;
+  /** Calls a route of the workspace as the admin. */
+  call: (method: string, path: string, body?: unknown) => Promise<Answer>;
+}
+
+export interface Deployment {
+  namespace: Namespace;
+  newWorkspace: (id: string) => Promise<Workspace>;
+}
+
+export async function deploy(cleanup: Cleanup): Promise<Deployment> {
+  const namespace = await createNamespace(cleanup, "edgepool-interop");
+  const vars = { ...newSecrets(), RUNNERS_ALLOW_URL_HOSTS: "127.0.0.1", RUNNERS_ALLOW_HTTP_URLS: "true" };
+  const worker = await startWorker(cleanup, { vars, caPem: namespace.caPem, port: 0 });
+  const newWorkspace = async (id: string) => {
+    const url = `${worker.address}/workspaces/${id}`;
+    const call: Workspace["call"] = async (method, path, body) => {
+      const headers = { authorization: `Bearer ${vars.ADMIN_TOKEN}`, "content-type": "application/json" };
+      const response = await fetch(url + path, { method, headers, body: body ? JSON.stringify(body) : null });
+      const text = await response.text();
+      return { status: response.status, body: text ? (JSON.parse(text) as unknown) : undefined };
+    };
+    assert.equal((await call("PUT", "")).status, 201);
+    return { url, call };
+  };
+  return { namespace, newWorkspace };
+}
+
+/** A file of `deploy/` for this base URL. cat-factory's schema must keep every key of it. */
+export async function shippedManifest(name: string, baseUrl: string): Promise<RunnerPoolManifest> {
+  const file = JSON.parse(await readFile(join(ROOT, `deploy/${name}.manifest.json`), "utf8")) as unknown;
+  const manifest = v.parse(runnerPoolManifestSchema, file);
+  assert.deepEqual(manifest, file);
+  return { ...manifest, baseUrl };
+}
+
+/** Serves JSON on a free local port until the clean-up, and returns the URL. */
+export async function serveJson(cleanup: Cleanup, answer: (method: string) => object): Promise<string> {
+  const server = createServer((request, response) => {
+    request.resume().on("end", () => response.end(JSON.stringify(answer(request.method ?? ""))));
+  });
+  await once(server.listen(0, "127.0.0.1"), "listening");
+  cleanup.add(async () => {
+    server.close().closeAllConnections();
+    await once(server, "close");
+  });
+  return `http://127.0.0.1:${(server.address() as AddressInfo).port}`;
+}
+
+export async function eventually<T>(read: () => Promise<T>, passes: (value: T) => boolean): Promise<T> {
+  const end = Date.now() + PATIENCE_MS;
+  for (;;) {
+    const value = await read();
+    if (passes(value)) return value;
+    assert.ok(Date.now() < end, `the wait ended on ${JSON.stringify(value).slice(0, 2000)}`);
+    await sleep(200);
+  }
+}
