@@ -145,6 +145,7 @@ fn secret_notices(config: &PoolConfig, secrets: &Secrets, now: Timestamp) -> Vec
     const USE_A_LASTING_ONE: &str = "The Secret in deploy/rbac.yaml holds a token that does not expire.";
     let credentials = match &config.backend {
         BackendConfig::Cluster(cluster) => Credentials::new(cluster, secrets.clone()),
+        BackendConfig::Manifest(_) => return Vec::new(),
     };
     let mut notices = Vec::new();
     let mut notice = |code, message| notices.push(Notice { code, message });

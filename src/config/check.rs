@@ -4,10 +4,11 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::rules::{Findings, Rule, trim};
-use super::{BackendConfig, PoolConfig, api_server, consistency, fields};
+use super::{BackendConfig, PoolConfig, api_server, consistency, fields, manifest};
 use crate::ids::WorkspaceId;
 use crate::input::{Invalid, Issue};
 use crate::kube::TRUSTED_ROUTES;
+use crate::outbound::UrlPolicy;
 use crate::secret::Secrets;
 use crate::settings::Settings;
 
@@ -76,6 +77,7 @@ pub fn check(given: &Value, settings: &Settings, workspace: &WorkspaceId) -> Res
     let payload = match kind {
         "kubernetes" => clean_cluster(payload()?, &fields::KUBERNETES, &path, &mut findings),
         "eks" => clean_cluster(payload()?, &fields::EKS, &path, &mut findings),
+        "manifest" => manifest::fields::clean(payload()?, &path, &mut findings),
         _ => return Err(ConfigError::UnknownBackend("config.kind")),
     };
     findings.verdict()?;
@@ -95,6 +97,11 @@ pub fn check(given: &Value, settings: &Settings, workspace: &WorkspaceId) -> Res
             if let Some(Err(fault)) = cluster.binding.as_ref().map(|name| settings.check_binding(name, workspace)) {
                 return Err(ConfigError::BindingNotAllowed(Invalid::at(format!("{path}.binding"), fault)));
             }
+        }
+        BackendConfig::Manifest(manifest) => {
+            manifest::fields::review(manifest, &path, &mut findings);
+            findings.verdict()?;
+            manifest.check_urls(&UrlPolicy::of(settings), &path)?;
         }
     }
     Ok(Checked { config, notices: findings.notices })

@@ -175,20 +175,20 @@ const TOLERATION: Rule = Kubernetes(&[
     optional("effect", Text(|effect| one_of(effect, &["NoSchedule", "PreferNoSchedule", "NoExecute"]))),
 ]);
 
-fn demand(holds: bool, fault: &str) -> Result<(), String> {
+pub fn demand(holds: bool, fault: &str) -> Result<(), String> {
     if holds { Ok(()) } else { Err(fault.to_owned()) }
 }
 
 /// In UTF-16 units, as the browsers that read the config back count.
-fn length(text: &str, max: usize) -> Result<(), String> {
+pub fn length(text: &str, max: usize) -> Result<(), String> {
     demand((1..=max).contains(&text.encode_utf16().count()), &format!("must be 1 to {max} characters long"))
 }
 
-fn one_of(text: &str, words: &[&str]) -> Result<(), String> {
+pub fn one_of(text: &str, words: &[&str]) -> Result<(), String> {
     demand(words.contains(&text), &format!("must be one of: {}", words.join(", ")))
 }
 
-fn is_made_of(text: &str, punctuation: &str) -> bool {
+pub fn is_made_of(text: &str, punctuation: &str) -> bool {
     text.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || punctuation.contains(c))
 }
 

@@ -15,6 +15,7 @@ mod spelling;
 pub use check::{Checked, ConfigError, Notice, check, unknown_keys};
 pub use cluster::{ClusterConfig, EksConfig, GitCredential, PodSecurity, Quantities, Resources, Shape, WarmPods};
 pub use limits::PoolLimits;
+use manifest::Manifest;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
@@ -33,6 +34,7 @@ pub struct PoolConfig {
 pub enum BackendConfig {
     /// The kinds `kubernetes` and `eks`.
     Cluster(ClusterConfig),
+    Manifest(Manifest),
 }
 
 /// What the connection routes need to know of any kind.
@@ -52,8 +54,11 @@ impl PoolConfig {
     pub fn from_stored(document: Value) -> Result<Self, Invalid> {
         let kind = document.get("kind").and_then(Value::as_str).unwrap_or_default();
         let payload = document.get(kind).ok_or_else(|| Invalid::at(kind, "is required"))?;
-        let eks = if kind == "eks" { Some(typed(payload)?) } else { None };
-        let backend = BackendConfig::Cluster(ClusterConfig { eks, ..typed(payload)? });
+        let backend = match kind {
+            "manifest" => BackendConfig::Manifest(typed(payload)?),
+            "eks" => BackendConfig::Cluster(ClusterConfig { eks: Some(typed(payload)?), ..typed(payload)? }),
+            _ => BackendConfig::Cluster(typed(payload)?),
+        };
         let limits = PoolLimits::read(payload)?;
         Ok(Self { document, backend, limits })
     }
@@ -76,6 +81,13 @@ impl PoolConfig {
                 secret_keys: cluster.secret_keys(),
                 destinations: cluster.destinations(),
             },
+            BackendConfig::Manifest(manifest) => Summary {
+                provider_id: &manifest.provider_id,
+                label: &manifest.label,
+                base_url: &manifest.base_url,
+                secret_keys: manifest.secret_keys(),
+                destinations: manifest.site(),
+            },
         }
     }
 
@@ -83,6 +95,7 @@ impl PoolConfig {
     pub fn site(&self) -> String {
         match &self.backend {
             BackendConfig::Cluster(cluster) => cluster.site(),
+            BackendConfig::Manifest(manifest) => manifest.site(),
         }
     }
 }

@@ -65,7 +65,7 @@ pub fn capabilities(mapping: &ResponseMapping, answer: &Value) -> Option<Vec<Str
 }
 
 fn classify(mapping: &ResponseMapping, word: &str) -> PoolState {
-    match mapping.status_map.iter().flatten().find(|rule| rule.from.trim().to_lowercase() == word) {
+    match mapping.status_map.iter().find(|rule| rule.from.trim().to_lowercase() == word) {
         _ if word.is_empty() => PoolState::Running,
         Some(rule) => rule.to,
         None if is_among(DONE_WORDS, word) => PoolState::Done,

@@ -98,7 +98,7 @@ pub fn render(
     variables: &Variables,
     mut headers: Headers,
 ) -> Result<FetchRequest, PoolError> {
-    for added in template.headers.iter().flatten() {
+    for added in &template.headers {
         set_header(&mut headers, &added.name, &variables.fill(&added.value, escape_header));
     }
     let body_template = template.body_template.as_ref().filter(|_| template.method != TemplateMethod::Get);
@@ -129,7 +129,7 @@ fn render_url(base_url: &str, template: &RequestTemplate, variables: &Variables)
         }
         url.extend(["/", &filled]);
     }
-    let listed = template.query.iter().flatten().map(|pair| {
+    let listed = template.query.iter().map(|pair| {
         format!("{}={}", encode_component(&pair.key), encode_component(&variables.fill(&pair.value, str::to_owned)))
     });
     let written = [base_query.to_owned(), variables.fill(path_query, encode_component)];

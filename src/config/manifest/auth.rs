@@ -1,16 +1,16 @@
 //! How a manifest pool is authenticated to.
 
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 
 /// Names one of the connection's secrets.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct SecretRef {
     /// 1 to 64 of `A-Za-z0-9_.-`.
     pub key: String,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 pub struct SecretHeader {
@@ -18,16 +18,15 @@ pub struct SecretHeader {
     pub secret_ref: SecretRef,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(tag = "type", rename_all = "snake_case", rename_all_fields = "camelCase", try_from = "AuthFields")]
-#[cfg_attr(test, derive(schemars::JsonSchema), schemars(!try_from, rename = "ManifestAuth"))]
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case", rename_all_fields = "camelCase")]
+#[cfg_attr(test, derive(schemars::JsonSchema), schemars(rename = "ManifestAuth"))]
 pub enum Auth {
     None,
     /// Sends the prefix and the secret, with nothing between them, in one header.
     ApiKey {
         header_name: String,
         secret_ref: SecretRef,
-        #[serde(skip_serializing_if = "Option::is_none")]
         value_prefix: Option<String>,
     },
     Bearer {
@@ -42,9 +41,7 @@ pub enum Auth {
         token_url: String,
         client_id_secret_ref: SecretRef,
         client_secret_secret_ref: SecretRef,
-        #[serde(skip_serializing_if = "Option::is_none")]
         scope: Option<String>,
-        #[serde(skip_serializing_if = "Option::is_none")]
         audience: Option<String>,
     },
     CustomHeaders {
@@ -53,80 +50,15 @@ pub enum Auth {
 }
 
 impl Auth {
-    /// Each with its path below `auth`.
-    pub(super) fn secret_refs(&self) -> Vec<(String, &SecretRef)> {
+    pub(super) fn secret_refs(&self) -> Vec<&SecretRef> {
         match self {
             Self::None => Vec::new(),
-            Self::ApiKey { secret_ref, .. } | Self::Bearer { secret_ref } => vec![("secretRef".into(), secret_ref)],
-            Self::Basic { username_secret_ref: username, password_secret_ref: password } => {
-                vec![("usernameSecretRef".into(), username), ("passwordSecretRef".into(), password)]
+            Self::ApiKey { secret_ref, .. } | Self::Bearer { secret_ref } => vec![secret_ref],
+            Self::Basic { username_secret_ref: first, password_secret_ref: second }
+            | Self::Oauth2ClientCredentials { client_id_secret_ref: first, client_secret_secret_ref: second, .. } => {
+                vec![first, second]
             }
-            Self::Oauth2ClientCredentials { client_id_secret_ref: id, client_secret_secret_ref: secret, .. } => {
-                vec![("clientIdSecretRef".into(), id), ("clientSecretSecretRef".into(), secret)]
-            }
-            Self::CustomHeaders { headers } => {
-                let numbered = headers.iter().enumerate();
-                numbered.map(|(index, header)| (format!("headers.{index}.secretRef"), &header.secret_ref)).collect()
-            }
+            Self::CustomHeaders { headers } => headers.iter().map(|header| &header.secret_ref).collect(),
         }
-    }
-}
-
-/// The fields of every scheme. serde reads a tagged enum from a buffer, and its errors then name no field.
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct AuthFields {
-    r#type: Scheme,
-    header_name: Option<String>,
-    secret_ref: Option<SecretRef>,
-    value_prefix: Option<String>,
-    username_secret_ref: Option<SecretRef>,
-    password_secret_ref: Option<SecretRef>,
-    token_url: Option<String>,
-    client_id_secret_ref: Option<SecretRef>,
-    client_secret_secret_ref: Option<SecretRef>,
-    scope: Option<String>,
-    audience: Option<String>,
-    headers: Option<Vec<SecretHeader>>,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "snake_case")]
-enum Scheme {
-    None,
-    ApiKey,
-    Bearer,
-    Basic,
-    Oauth2ClientCredentials,
-    CustomHeaders,
-}
-
-impl TryFrom<AuthFields> for Auth {
-    type Error = serde_json::Error;
-
-    fn try_from(fields: AuthFields) -> Result<Self, Self::Error> {
-        let missing = <Self::Error as serde::de::Error>::missing_field;
-        Ok(match fields.r#type {
-            Scheme::None => Self::None,
-            Scheme::ApiKey => Self::ApiKey {
-                header_name: fields.header_name.ok_or_else(|| missing("headerName"))?,
-                secret_ref: fields.secret_ref.ok_or_else(|| missing("secretRef"))?,
-                value_prefix: fields.value_prefix,
-            },
-            Scheme::Bearer => Self::Bearer { secret_ref: fields.secret_ref.ok_or_else(|| missing("secretRef"))? },
-            Scheme::Basic => Self::Basic {
-                username_secret_ref: fields.username_secret_ref.ok_or_else(|| missing("usernameSecretRef"))?,
-                password_secret_ref: fields.password_secret_ref.ok_or_else(|| missing("passwordSecretRef"))?,
-            },
-            Scheme::Oauth2ClientCredentials => Self::Oauth2ClientCredentials {
-                token_url: fields.token_url.ok_or_else(|| missing("tokenUrl"))?,
-                client_id_secret_ref: fields.client_id_secret_ref.ok_or_else(|| missing("clientIdSecretRef"))?,
-                client_secret_secret_ref: (fields.client_secret_secret_ref)
-                    .ok_or_else(|| missing("clientSecretSecretRef"))?,
-                scope: fields.scope,
-                audience: fields.audience,
-            },
-            Scheme::CustomHeaders => Self::CustomHeaders { headers: fields.headers.ok_or_else(|| missing("headers"))? },
-        })
     }
 }
