@@ -38,6 +38,16 @@ pub struct SecretRotation {
     secrets: Secrets,
 }
 
+#[derive(Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(deny_unknown_fields)]
+pub struct ImportRequest {
+    /// The file's content, as YAML or JSON. It needs no credentials: `kubectl config view --minify` is enough.
+    kubeconfig: String,
+    /// Defaults to the file's current context.
+    context: Option<String>,
+}
+
 #[derive(Serialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
@@ -110,6 +120,11 @@ pub fn replace_secrets(call: &Call) -> Reply {
 pub fn remove(call: &Call) -> Reply {
     call.workspace.disconnect()?;
     Ok(Response::empty(204))
+}
+
+pub fn import(call: &Call) -> Reply {
+    let ImportRequest { kubeconfig, context } = call.json()?;
+    Ok(Response::json(200, &config::kubeconfig::import(&kubeconfig, context.as_deref())?))
 }
 
 fn save(call: &Call, status: u16, config: PoolConfig, secrets: Secrets, mut notices: Vec<Notice>) -> Reply {

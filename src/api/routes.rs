@@ -53,6 +53,7 @@ pub static ROUTES: &[Route] = &[
     route!(DELETE "/runner-pool/connection", Manage, now connection::remove),
     route!(PUT "/runner-pool/connection/secrets", Manage, now connection::replace_secrets),
     route!(GET "/runner-pool/provider", Read, now connection_form::describe),
+    route!(POST "/runner-pool/import", Manage, now connection::import),
     // Jobs and runs.
 
     // Admission. The protocol under `/admission/v1` has its own routing and errors.

@@ -6,6 +6,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use url::{Host, Url};
 
+pub const LOOPBACK: &str = "is a loopback address";
 const METADATA_NAMES: [&str; 5] =
     ["metadata", "metadata.google.internal", "metadata.goog", "instance-data", "instance-data.ec2.internal"];
 const PRIVATE_DOMAINS: [&str; 5] = [".local", ".internal", ".svc", ".lan", ".home.arpa"];
@@ -48,10 +49,10 @@ pub fn check_url(text: &str) -> Result<Url, UnsafeApiServer> {
 pub fn why_unreachable(url: &Url) -> Option<&'static str> {
     let is_under = |name: &str, domains: &[&str]| domains.iter().any(|domain| name.ends_with(domain));
     Some(match host_of(url)? {
-        Host::Ipv4(address) if address.is_loopback() || address.is_unspecified() => "is a loopback address",
-        Host::Ipv6(address) if address.is_loopback() => "is a loopback address",
+        Host::Ipv4(address) if address.is_loopback() || address.is_unspecified() => LOOPBACK,
+        Host::Ipv6(address) if address.is_loopback() => LOOPBACK,
         Host::Ipv4(_) | Host::Ipv6(_) => "is a bare IP address",
-        Host::Domain(name) if name == "localhost" || name.ends_with(".localhost") => "is a loopback address",
+        Host::Domain(name) if name == "localhost" || name.ends_with(".localhost") => LOOPBACK,
         Host::Domain(name) if !name.contains('.') || is_under(&name, &PRIVATE_DOMAINS) => "is a private name",
         Host::Domain(name) if is_under(&name, &[".eks.amazonaws.com", ".eks.amazonaws.com.cn", ".api.aws"]) => {
             "is an EKS endpoint, with a certificate from the cluster's own CA"

@@ -5,6 +5,7 @@ mod check;
 mod cluster;
 mod consistency;
 mod fields;
+pub mod kubeconfig;
 mod limits;
 pub mod manifest;
 mod rules;
