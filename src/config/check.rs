@@ -70,6 +70,9 @@ impl ConfigError {
 /// Checks the `config` of a request; every path in the result starts with `config`. Secrets are checked apart, by
 /// [`PoolConfig::check_secrets`].
 pub fn check(given: &Value, settings: &Settings, workspace: &WorkspaceId) -> Result<Checked, ConfigError> {
+    if given.to_string().len() > MAX_CONFIG_BYTES {
+        return Err(Invalid::at("config", format!("must be at most {MAX_CONFIG_BYTES} bytes as JSON")).into());
+    }
     let kind = kind_of(given)?;
     let path = format!("config.{kind}");
     let payload = || given.get(kind).ok_or_else(|| Invalid::at(&path, "is required, and holds the kind's fields"));
@@ -85,9 +88,6 @@ pub fn check(given: &Value, settings: &Settings, workspace: &WorkspaceId) -> Res
         findings.notice("unknown_key", format!("config.{key:.100} was ignored. The kind's fields go in {path}."));
     }
     let document = json!({"kind": kind, kind: payload});
-    if document.to_string().len() > MAX_CONFIG_BYTES {
-        return Err(Invalid::at("config", format!("must be at most {MAX_CONFIG_BYTES} bytes as JSON")).into());
-    }
     let config = PoolConfig::from_stored(document).map_err(|invalid| invalid.under(&path))?;
     match &config.backend {
         BackendConfig::Cluster(cluster) => {

@@ -108,7 +108,8 @@ impl Import {
     /// The apiserver's URL, unless it is one that may not be used or shown.
     fn route(&mut self, server: &str, cluster: &Value, user: &Value) -> Option<Url> {
         let url = api_server::check_url(server);
-        let url = url.map_err(|fault| self.problem("unsafe_url", format!("The server {fault}."), TRUSTED_ROUTES)).ok()?;
+        let url =
+            url.map_err(|fault| self.problem("unsafe_url", format!("The server {fault}."), TRUSTED_ROUTES)).ok()?;
         let host = url.host_str().unwrap_or_default();
         let is_gke_dns = host.ends_with(".gke.goog");
         let is_gke = plugin(user).contains("gke-") || self.context.starts_with("gke_");
@@ -124,7 +125,10 @@ impl Import {
             self.notice("gke_tokens_via_dns", message);
         }
         if has_ca && is_gke_dns {
-            self.notice("ca_dropped", "The file's CA was left out: GKE's DNS endpoint has a publicly trusted certificate.");
+            self.notice(
+                "ca_dropped",
+                "The file's CA was left out: GKE's DNS endpoint has a publicly trusted certificate.",
+            );
         } else if has_ca {
             let message = "The cluster has a CA of its own, and a Worker's fetch trusts only public ones.";
             self.problem("private_ca", message, remedy);
@@ -133,17 +137,26 @@ impl Import {
             self.problem("insecure_tls", "The file skips the check of the certificate, which a Worker cannot.", remedy);
         }
         if let Some(why) = unreachable {
-            self.problem("unreachable_from_edge", format!("The server {why}, so a deployed Worker cannot reach it."), remedy);
+            self.problem(
+                "unreachable_from_edge",
+                format!("The server {why}, so a deployed Worker cannot reach it."),
+                remedy,
+            );
         }
         if has(cluster, "proxy-url") {
-            self.problem("proxy_url", "The file reaches the cluster through a proxy, which a Worker cannot.", USE_A_TUNNEL);
+            self.problem(
+                "proxy_url",
+                "The file reaches the cluster through a proxy, which a Worker cannot.",
+                USE_A_TUNNEL,
+            );
         }
         if has(cluster, "tls-server-name") {
             let message = "The file expects another name in the certificate than the URL's, which a Worker cannot.";
             self.problem("tls_server_name", message, USE_A_TUNNEL);
         }
         if url.path().starts_with("/k8s/clusters/") {
-            let message = "Rancher takes its own tokens, and a ServiceAccount's only with the cluster's JWT Authentication on.";
+            let message =
+                "Rancher takes its own tokens, and a ServiceAccount's only with the cluster's JWT Authentication on.";
             self.notice("rancher_tokens", message);
         }
         Some(url)
@@ -168,7 +181,10 @@ impl Import {
         } else if has(user, "exec") || has(user, "auth-provider") {
             ("exec_plugin", "The user signs in through a program on your machine, which a Worker cannot run.")
         } else if has(user, "client-certificate-data") || has(user, "client-certificate") {
-            ("client_certificate", "The user signs in with a client certificate, which a Worker's fetch cannot present.")
+            (
+                "client_certificate",
+                "The user signs in with a client certificate, which a Worker's fetch cannot present.",
+            )
         } else {
             ("no_token", "The context has no bearer token, which is how edgepool signs in.")
         };
@@ -201,8 +217,10 @@ fn eks_identity(user: &Value, url: Option<&Url>, cluster_entry: &str) -> Option<
     if !(plugin(user).contains("aws-iam-authenticator") || words.windows(2).any(|pair| pair == ["eks", "get-token"])) {
         return None;
     }
-    let option = |names: &[&str]| words.iter().skip_while(|word| !names.contains(word)).nth(1).map(|&word| word.to_owned());
-    let is_region = |entry: &&Value| matches!(word(entry, "name").as_deref(), Some("AWS_REGION" | "AWS_DEFAULT_REGION"));
+    let option =
+        |names: &[&str]| words.iter().skip_while(|word| !names.contains(word)).nth(1).map(|&word| word.to_owned());
+    let is_region =
+        |entry: &&Value| matches!(word(entry, "name").as_deref(), Some("AWS_REGION" | "AWS_DEFAULT_REGION"));
     let from_env = || word(entries(exec, "env").find(is_region)?, "value");
     let from_url = || Some(url?.host_str()?.split_once(".eks.amazonaws.com")?.0.rsplit('.').next()?.to_owned());
     let from_arn = || Some(cluster_entry.strip_prefix("arn:")?.split(':').nth(2)?.to_owned());
@@ -235,7 +253,10 @@ fn choose_context(file: &Value, contexts: &[String], asked: Option<&str>) -> Res
     let why = if asked.is_some() { "must be" } else { "is required, as none is current, and must be" };
     let count = contexts.len();
     asked.or(current).or(only).filter(|name| contexts.contains(name)).ok_or_else(|| {
-        Invalid::at("context", format!("{why} one of the file's {count} contexts, which `kubectl config get-contexts` lists"))
+        Invalid::at(
+            "context",
+            format!("{why} one of the file's {count} contexts, which `kubectl config get-contexts` lists"),
+        )
     })
 }
 

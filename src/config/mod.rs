@@ -12,6 +12,8 @@ mod rules;
 #[cfg(test)]
 pub mod schema;
 mod spelling;
+#[cfg(test)]
+mod tests;
 
 pub use check::{Checked, ConfigError, Notice, check, unknown_keys};
 pub use cluster::{ClusterConfig, EksConfig, GitCredential, PodSecurity, Quantities, Resources, Shape, WarmPods};

@@ -95,6 +95,9 @@ impl Findings {
     }
 
     pub fn unknown_key(&mut self, path: &str, key: &str, known: &[&str]) {
+        if self.notices.len() >= MAX_FINDINGS {
+            return;
+        }
         let hint = closest(key, known).map_or_else(String::new, |meant| format!(" Did you mean {meant}?"));
         self.notice("unknown_key", format!("{} is not a known key, and was ignored.{hint}", below(path, key)));
     }

@@ -4,4 +4,5 @@
 mod support;
 
 mod admission;
+mod pod_shape;
 mod workspaces;

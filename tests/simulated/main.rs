@@ -4,5 +4,7 @@ mod cluster;
 mod machine;
 
 mod admission;
+mod connection;
+mod kubeconfig;
 mod platform;
 mod workspaces;

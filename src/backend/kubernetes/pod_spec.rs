@@ -203,3 +203,6 @@ fn mount(volume: &str, path: &str, read_only: bool) -> Value {
 fn reserved(name: &str) -> String {
     format!("{RESERVED_PREFIX}{name}")
 }
+
+#[cfg(test)]
+mod tests;

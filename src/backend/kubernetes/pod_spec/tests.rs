@@ -1,0 +1,119 @@
+use super::*;
+
+fn pod(payload: &Value, run: Option<&str>, shape: &Shape) -> Value {
+    let cluster = serde_json::from_value(payload.clone()).unwrap();
+    let run = run.map(|id| RunId::try_from(id.to_owned()).unwrap());
+    let lifetime = Duration::from_secs(90);
+    pod_manifest(&cluster, &PodOrder { name: "p", owner: "o", run: run.as_ref(), shape, harness_secret: "s", lifetime })
+}
+
+fn full() -> Value {
+    serde_json::from_str(include_str!("../../../../tests/fixtures/full-config.json")).unwrap()
+}
+
+fn containers(pod: &Value) -> Vec<&Value> {
+    ["initContainers", "containers"].iter().flat_map(|list| pod["spec"][list].as_array().unwrap()).collect()
+}
+
+#[test]
+fn the_plainest_pod() {
+    let config = json!({"label": "CI", "apiServerUrl": "https://k8s.example.com", "namespace": "ci", "image": "i:1"});
+    let expected = json!({
+        "apiVersion": "v1", "kind": "Pod",
+        "metadata": {
+            "name": "p", "namespace": "ci",
+            "labels": {"app.kubernetes.io/managed-by": "edgepool", "cat-factory.runId": "Ex_42", "edgepool/owner": "o"},
+            "annotations": {
+                "cluster-autoscaler.kubernetes.io/safe-to-evict": "false", "karpenter.sh/do-not-disrupt": "true",
+                "edgepool/run-id": "Ex_42!",
+            },
+        },
+        "spec": {
+            "restartPolicy": "Never", "activeDeadlineSeconds": 90, "terminationGracePeriodSeconds": 10,
+            "automountServiceAccountToken": false, "enableServiceLinks": false,
+            "securityContext": {"seccompProfile": {"type": "RuntimeDefault"}},
+            "containers": [{
+                "name": "executor", "image": "i:1", "ports": [{"containerPort": 8080}],
+                "env": [{"name": "PORT", "value": "8080"}, {"name": "HARNESS_SHARED_SECRET", "value": "s"}],
+                "terminationMessagePolicy": "FallbackToLogsOnError",
+                "readinessProbe": {
+                    "httpGet": {"path": "/health", "port": 8080},
+                    "initialDelaySeconds": 1, "periodSeconds": 2, "timeoutSeconds": 2, "failureThreshold": 30,
+                },
+            }],
+        },
+    });
+    assert_eq!(pod(&config, Some("Ex_42!"), &Shape::default()), expected);
+}
+
+#[test]
+fn fields_of_kubernetes_are_passed_on() {
+    let (config, pod) = (full(), pod(&full(), None, &Shape::default()));
+    let spec = &pod["spec"];
+    for field in
+        ["serviceAccountName", "nodeSelector", "tolerations", "affinity", "priorityClassName", "runtimeClassName"]
+    {
+        assert_eq!(spec[field], config[field], "{field}");
+    }
+    for field in ["command", "args", "envFrom", "readinessProbe", "resources"] {
+        assert_eq!(spec["containers"][0][field], config[field], "{field}");
+    }
+    assert_eq!(spec["resources"], config["podResources"]);
+    assert_eq!(spec["imagePullSecrets"], json!([{"name": "registry"}]));
+    assert_eq!(
+        (&spec["automountServiceAccountToken"], &spec["securityContext"]["fsGroup"]),
+        (&json!(true), &json!(2000))
+    );
+}
+
+#[test]
+fn a_size_with_only_cpu_keeps_the_default_memory() {
+    let pod = pod(&full(), None, &Shape { variant: "gpu".to_owned(), size: Some("large".to_owned()) });
+    let expected = json!({
+        "requests": {"cpu": "2", "memory": "256Mi"}, "limits": {"cpu": "2", "memory": "1Gi", "ephemeral-storage": "10Gi"},
+    });
+    assert_eq!(pod["spec"]["containers"][0]["resources"], expected);
+    assert_eq!(pod["spec"]["containers"][0]["image"], "registry.example.com/gpu:1");
+}
+
+#[test]
+fn restricted_hardens_every_container_and_a_stated_context_is_merged_over_it() {
+    let pod = pod(&full(), None, &Shape::default());
+    for container in containers(&pod) {
+        let context = &container["securityContext"];
+        let hardening =
+            json!([context["runAsNonRoot"], context["allowPrivilegeEscalation"], context["capabilities"]["drop"]]);
+        assert_eq!(hardening, json!([true, false, ["ALL"]]), "{container}");
+    }
+    let context = &pod["spec"]["containers"][0]["securityContext"];
+    assert_eq!(json!([context["runAsUser"], context["capabilities"]["add"]]), json!([1000, ["NET_BIND_SERVICE"]]));
+}
+
+#[test]
+fn sidecars_are_native_and_each_added_volume_reaches_only_its_container() {
+    let pod = pod(&full(), None, &Shape::default());
+    let outline = |container: &Value| {
+        let mounts = container["volumeMounts"].as_array().into_iter().flatten();
+        json!([
+            container["name"],
+            container["restartPolicy"],
+            mounts.map(|mount| mount["mountPath"].clone()).collect::<Value>()
+        ])
+    };
+    let expected = json!([
+        ["edgepool-install", null, ["/edgepool"]],
+        ["prepare", null, []],
+        ["effector", "Always", ["/work", "/run/edgepool/git/forge"]],
+        ["cache", "Always", []],
+        ["executor", null, ["/work", "/dev/shm", "/edgepool"]],
+    ]);
+    assert_eq!(containers(&pod).into_iter().map(outline).collect::<Value>(), expected);
+}
+
+#[test]
+fn the_owner_wins_over_a_stored_label_and_a_warm_pod_names_no_run() {
+    let mut config = full();
+    config["labels"] = json!({OWNER_LABEL: "another", "team": "ci"});
+    let expected = json!({OWNER_LABEL: "o", MANAGED_BY_LABEL: "edgepool", "team": "ci"});
+    assert_eq!(pod(&config, None, &Shape::default())["metadata"]["labels"], expected);
+}
