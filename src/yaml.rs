@@ -124,7 +124,7 @@ mod tests {
         let much_text = format!("l0: &l0 {}\n{}{}", "x".repeat(100_000), tenfold(1), tenfold(2));
         let many_documents = format!("l0: &l0 x\n{}---\n", (1..5).map(tenfold).collect::<String>()).repeat(500);
         for bomb in [many_nodes, much_text, many_documents, "- ".repeat(10_000)] {
-            assert!(documents(&bomb).is_err_and(|error| error.fault.contains("too large")), "{:.40}", bomb);
+            assert!(documents(&bomb).is_err_and(|error| error.fault.contains("too large")), "{bomb:.40}");
         }
         assert!(documents(&"[".repeat(100_000)).is_err());
     }

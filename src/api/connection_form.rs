@@ -7,16 +7,16 @@ use serde_json::{Value, json};
 
 use super::Response;
 use super::call::{Call, Reply};
-use crate::config::ConfigError;
+use crate::config::{ConfigError, PoolConfig};
 use crate::workspace::Connection;
 
 /// The kind that is described when nothing is asked for and nothing is connected.
 const DEFAULT_KIND: &str = "manifest";
 
 static KINDS: [Kind; 3] = [
-    Kind { kind: "kubernetes", label: "Kubernetes", form: Some(&[CLUSTER, TOKEN, ROUTE]) },
-    Kind { kind: "eks", label: "AWS EKS", form: Some(&[CLUSTER, AWS, ROUTE]) },
-    Kind { kind: "manifest", label: "HTTP manifest pool", form: None },
+    Kind { name: "kubernetes", label: "Kubernetes", form: Some(&[CLUSTER, TOKEN, ROUTE]) },
+    Kind { name: "eks", label: "AWS EKS", form: Some(&[CLUSTER, AWS, ROUTE]) },
+    Kind { name: "manifest", label: "HTTP manifest pool", form: None },
 ];
 
 const CLUSTER: &[FormField] = &[
@@ -82,7 +82,8 @@ pub struct Descriptor<'a> {
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 struct Kind {
     /// For `?kind=` and `config.kind`.
-    kind: &'static str,
+    #[serde(rename = "kind")]
+    name: &'static str,
     label: &'static str,
     /// `None` for a kind that is written as a manifest.
     #[serde(skip)]
@@ -137,7 +138,7 @@ pub fn describe(call: &Call) -> Reply {
     let stored = call.workspace.connection()?;
     let asked = call.query.raw("kind").map(str::trim);
     let name = asked.or(stored.as_ref().map(|connection| connection.config.kind())).unwrap_or(DEFAULT_KIND);
-    let kind = KINDS.iter().find(|kind| kind.kind == name).ok_or(ConfigError::UnknownBackend("kind"))?;
+    let kind = KINDS.iter().find(|kind| kind.name == name).ok_or(ConfigError::UnknownBackend("kind"))?;
     let connected = stored.as_deref().filter(|connection| connection.config.kind() == name);
     Ok(Response::json(200, &descriptor(kind, connected)))
 }
@@ -145,9 +146,9 @@ pub fn describe(call: &Call) -> Reply {
 fn descriptor<'a>(kind: &Kind, connected: Option<&'a Connection>) -> Descriptor<'a> {
     let config = connected.map(|connection| &connection.config);
     let is_native = kind.form.is_some();
-    let (provider_id, label, secret_keys) = match config.map(|config| config.summary()) {
+    let (provider_id, label, secret_keys) = match config.map(PoolConfig::summary) {
         Some(summary) => (summary.provider_id, summary.label, summary.secret_keys),
-        None if is_native => (kind.kind, kind.label, Vec::new()),
+        None if is_native => (kind.name, kind.label, Vec::new()),
         None => ("http", "Agent runner backend", Vec::new()),
     };
     let config_fields: Vec<FormField<'a>> = match kind.form {
@@ -163,7 +164,7 @@ fn descriptor<'a>(kind: &Kind, connected: Option<&'a Connection>) -> Descriptor<
     let is_stored = |key: &str| values.contains_key(key) || secrets.is_some_and(|secrets| secrets.get(key).is_some());
     let missing = config_fields.iter().filter(|field| field.required && !is_stored(field.key));
     let template =
-        || config.map_or_else(|| json!({"kind": kind.kind, kind.kind: {}}), |config| config.document.clone());
+        || config.map_or_else(|| json!({"kind": kind.name, kind.name: {}}), |config| config.document.clone());
     Descriptor {
         kind: if is_native { "native" } else { "manifest" },
         provider_id,
@@ -172,7 +173,7 @@ fn descriptor<'a>(kind: &Kind, connected: Option<&'a Connection>) -> Descriptor<
         missing_required: missing.map(|field| field.key).collect(),
         config_template: is_native.then(template),
         values: is_native.then_some(values),
-        saved_manifest: config.filter(|_| !is_native).map(|config| config.payload()),
+        saved_manifest: config.filter(|_| !is_native).map(PoolConfig::payload),
         kinds: &KINDS,
         config_fields,
     }

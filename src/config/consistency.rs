@@ -35,7 +35,7 @@ impl Review<'_> {
         self.findings.fault(&format!("{}.{field}", self.path), message);
     }
 
-    fn unique(&mut self, items: Vec<(String, &Value)>, key: &str) {
+    fn unique(&mut self, items: &[(String, &Value)], key: &str) {
         for (position, (at, item)) in items.iter().enumerate() {
             if let Some((first, _)) = items.iter().take(position).find(|(_, other)| text(other, key) == text(item, key))
             {
@@ -45,8 +45,8 @@ impl Review<'_> {
     }
 
     fn names(&mut self) {
-        self.unique(self.containers.clone(), "name");
-        self.unique(indexed("volumes", &self.cluster.volumes).collect(), "name");
+        self.unique(&self.containers.clone(), "name");
+        self.unique(&indexed("volumes", &self.cluster.volumes).collect::<Vec<_>>(), "name");
         for (at, sidecar) in indexed("sidecars", &self.cluster.sidecars) {
             let port = Some(u64::from(self.cluster.harness_port));
             if list(sidecar, "ports").iter().any(|entry| entry.get("containerPort").and_then(Value::as_u64) == port) {
@@ -69,7 +69,7 @@ impl Review<'_> {
 
     /// `taken` has the directories that edgepool mounts in this container, each with the field that asks for it.
     fn mounts_of(&mut self, field: &str, mounts: &[Value], taken: &[Option<(&str, &str)>]) {
-        self.unique(indexed(field, mounts).collect(), "mountPath");
+        self.unique(&indexed(field, mounts).collect::<Vec<_>>(), "mountPath");
         for (at, mount) in indexed(field, mounts) {
             if !self.cluster.volumes.iter().any(|volume| text(volume, "name") == text(mount, "name")) {
                 self.fault(&format!("{at}.name"), "must be the name of one of volumes");

@@ -28,11 +28,8 @@ fn check_as(kind: &str, payload: &Value) -> Result<Checked, ConfigError> {
 }
 
 fn cluster(config: &PoolConfig) -> &ClusterConfig {
-    match &config.backend {
-        BackendConfig::Cluster(cluster) => cluster,
-        #[allow(unreachable_patterns)]
-        other => panic!("{other:?}"),
-    }
+    let BackendConfig::Cluster(cluster) = &config.backend else { panic!("{config:?}") };
+    cluster
 }
 
 /// Each as `path: message`, with the path below the payload.

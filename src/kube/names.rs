@@ -4,7 +4,7 @@ use crate::ids::RunId;
 
 /// Holds the workspace's random owner id. A pod without it is never used or deleted.
 pub const OWNER_LABEL: &str = "edgepool/owner";
-/// With the value [`MANAGER`] on every pod, for NetworkPolicies to select.
+/// With the value [`MANAGER`] on every pod, for a NetworkPolicy to select.
 pub const MANAGED_BY_LABEL: &str = "app.kubernetes.io/managed-by";
 pub const MANAGER: &str = "edgepool";
 /// As much of the run id as a label can hold.

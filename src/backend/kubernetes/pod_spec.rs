@@ -109,7 +109,7 @@ fn harness(cluster: &ClusterConfig, order: &PodOrder, resources: &Value) -> Valu
     }))
 }
 
-/// It runs alone, so the harness's resources cost nothing more, and they meet the same quota, LimitRange and class
+/// It runs alone, so the harness's resources cost nothing more, and they meet the same quota, limit range and class
 /// of service.
 fn installer(image: &str, resources: &Value) -> Value {
     without_blanks(json!({
