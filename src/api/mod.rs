@@ -4,6 +4,7 @@ mod admission;
 mod call;
 mod connection;
 mod connection_form;
+mod connection_test;
 mod error;
 mod message;
 mod router;

@@ -5,7 +5,7 @@ use http::Method;
 
 use super::admission::resources;
 use super::call::{Call, Reply};
-use super::{connection, connection_form, tokens, workspaces};
+use super::{connection, connection_form, connection_test, tokens, workspaces};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Access {
@@ -52,6 +52,7 @@ pub static ROUTES: &[Route] = &[
     route!(POST "/runner-pool/connection", Manage, now connection::register),
     route!(DELETE "/runner-pool/connection", Manage, now connection::remove),
     route!(PUT "/runner-pool/connection/secrets", Manage, now connection::replace_secrets),
+    route!(POST "/runner-pool/connection/test", Manage, held connection_test::run),
     route!(GET "/runner-pool/provider", Read, now connection_form::describe),
     route!(POST "/runner-pool/import", Manage, now connection::import),
     // Jobs and runs.

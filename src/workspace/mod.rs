@@ -1,6 +1,7 @@
 //! One workspace: the use cases behind the routes, and the engine that carries them out.
 
 mod admission;
+mod connection_test;
 mod connections;
 mod tokens;
 

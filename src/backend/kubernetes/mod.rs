@@ -1,3 +1,4 @@
 //! Runs as pods.
 
+pub mod check;
 pub mod pod_spec;
