@@ -54,6 +54,11 @@ checked_id!(
     ResourceId,
     check_workspace_id
 );
+checked_id!(
+    /// 1 to 256 characters, none of them a control character. Unique among the workspace's applies in flight.
+    ApplyId,
+    check_free_id
+);
 
 impl From<JobId> for RunId {
     fn from(id: JobId) -> Self {

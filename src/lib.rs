@@ -16,6 +16,7 @@
 
 pub mod admission;
 pub mod api;
+pub mod apply;
 pub mod backend;
 pub mod config;
 pub mod host;

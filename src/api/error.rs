@@ -192,6 +192,13 @@ fn workspace_problem(error: &WorkspaceError) -> Problem {
         WorkspaceError::UnknownWorkspace => {
             problem(404, "unknown_workspace").remedy("Create it with PUT /workspaces/{workspaceId}, as the admin.")
         }
+        WorkspaceError::ApplyInFlight => {
+            problem(409, "apply_in_flight").remedy("Cancel it, or choose another applyId.")
+        }
+        WorkspaceError::TooManyApplies(_) => problem(429, "too_many_applies").header("retry-after", "1"),
+        WorkspaceError::NotACluster => {
+            problem(409, "not_a_cluster").remedy("Use a workspace whose connection is of the kind kubernetes or eks.")
+        }
         WorkspaceError::NoConnection => problem(409, "no_connection")
             .remedy("Register one with POST /workspaces/{workspaceId}/runner-pool/connection."),
         WorkspaceError::TooManyTokens(_) => {

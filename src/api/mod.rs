@@ -1,6 +1,7 @@
 //! HTTP: the routes, who may call them, and the one mapping from errors to statuses.
 
 mod admission;
+mod apply;
 mod call;
 mod connection;
 mod connection_form;
@@ -9,6 +10,7 @@ mod error;
 mod message;
 mod router;
 mod routes;
+mod setup;
 mod tokens;
 mod workspaces;
 

@@ -5,7 +5,7 @@ use http::Method;
 
 use super::admission::resources;
 use super::call::{Call, Reply};
-use super::{connection, connection_form, connection_test, tokens, workspaces};
+use super::{apply, connection, connection_form, connection_test, setup, tokens, workspaces};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Access {
@@ -64,6 +64,9 @@ pub static ROUTES: &[Route] = &[
     route!(DELETE "/admission/resources/{resourceId}", Manage, now resources::delete),
     route!(GET "/admission/resources/{resourceId}/requests", Read, now resources::requests),
     // Apply and set-up.
+    route!(POST "/apply", Manage, held apply::apply),
+    route!(DELETE "/apply/{applyId}", Manage, now apply::cancel),
+    route!(POST "/runner-pool/setup", Manage, held setup::set_up),
 ];
 
 impl Route {

@@ -1,15 +1,19 @@
 //! One workspace: the use cases behind the routes, and the engine that carries them out.
 
 mod admission;
+mod apply;
 mod connection_test;
 mod connections;
+mod setup;
 mod tokens;
 
 use std::cell::RefCell;
 use std::rc::Rc;
 
+pub use apply::one_off_token;
 pub use connections::Connection;
 use serde_json::{Value, json};
+pub use setup::SetUp;
 pub use tokens::{Caller, NewToken};
 
 use crate::host::Host;
@@ -35,6 +39,12 @@ pub enum WorkspaceError {
     Admission(#[from] crate::admission::Refusal),
     #[error("there is no such workspace")]
     UnknownWorkspace,
+    #[error("an apply with this applyId is still running")]
+    ApplyInFlight,
+    #[error("the workspace is running {0} applies, which is the limit")]
+    TooManyApplies(usize),
+    #[error("the workspace's connection is a manifest pool, which has no cluster to apply to")]
+    NotACluster,
     #[error("the workspace has no connection")]
     NoConnection,
     #[error("the workspace already has {0} tokens, which is the limit")]
@@ -45,6 +55,7 @@ pub struct Workspace {
     pub host: Rc<dyn Host>,
     pub settings: Settings,
     pub outbound: Outbound,
+    applies: apply::Applies,
     store: Store,
     timer: RefCell<Option<crate::host::Task>>,
     admission: admission::Admission,
@@ -59,6 +70,7 @@ impl Workspace {
             admission: admission::Admission::default(),
             timer: RefCell::default(),
             outbound: Outbound::new(host.clone()),
+            applies: apply::Applies::default(),
             store: Store::new(host.clone()),
             record: RefCell::default(),
             host,

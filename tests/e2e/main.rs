@@ -4,5 +4,7 @@
 mod support;
 
 mod admission;
+mod apply;
 mod pod_shape;
+
 mod workspaces;

@@ -4,6 +4,7 @@ mod cluster;
 mod machine;
 
 mod admission;
+mod apply;
 mod connection;
 mod kubeconfig;
 mod platform;

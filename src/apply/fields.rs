@@ -1,0 +1,74 @@
+//! Reading objects of any kind, where every field may be missing.
+
+use serde_json::Value;
+
+/// Each method takes a JSON pointer.
+pub trait Fields {
+    /// Empty unless there is a string.
+    fn text(&self, pointer: &str) -> &str;
+    fn number(&self, pointer: &str) -> Option<i64>;
+    /// Empty unless there is a list.
+    fn items(&self, pointer: &str) -> &[Value];
+    /// Whether there is a value other than null.
+    fn has(&self, pointer: &str) -> bool;
+
+    /// The first of `status.conditions` with this type.
+    fn condition(&self, name: &str) -> Option<&Value> {
+        self.items("/status/conditions").iter().find(|condition| condition.text("/type") == name)
+    }
+
+    fn is_terminating(&self) -> bool {
+        self.has("/metadata/deletionTimestamp")
+    }
+
+    /// Whether an `observedGeneration` speaks of the object as it is now. A missing number counts as current.
+    fn is_current(&self, observed: Option<i64>) -> bool {
+        observed.zip(self.number("/metadata/generation")).is_none_or(|(observed, generation)| observed >= generation)
+    }
+}
+
+impl Fields for Value {
+    fn text(&self, pointer: &str) -> &str {
+        self.pointer(pointer).and_then(Self::as_str).unwrap_or_default()
+    }
+
+    fn number(&self, pointer: &str) -> Option<i64> {
+        self.pointer(pointer).and_then(Self::as_i64)
+    }
+
+    fn items(&self, pointer: &str) -> &[Value] {
+        self.pointer(pointer).and_then(Self::as_array).map_or(&[], Vec::as_slice)
+    }
+
+    fn has(&self, pointer: &str) -> bool {
+        self.pointer(pointer).is_some_and(|value| !value.is_null())
+    }
+}
+
+/// Sets a field, and makes the objects that lead to it.
+pub fn set(value: &mut Value, path: &[&str], new: Value) {
+    let Some((key, rest)) = path.split_first() else { return *value = new };
+    if !value.is_object() {
+        *value = Value::Object(serde_json::Map::new());
+    }
+    if let Some(fields) = value.as_object_mut() {
+        set(fields.entry(*key).or_insert(Value::Null), rest, new);
+    }
+}
+
+/// Removes a key from the object at `pointer`.
+pub fn remove(value: &mut Value, pointer: &str, key: &str) -> Option<Value> {
+    value.pointer_mut(pointer)?.as_object_mut()?.remove(key)
+}
+
+pub fn is_true(condition: Option<&Value>) -> bool {
+    condition.is_some_and(|condition| condition.text("/status") == "True")
+}
+
+/// A condition's message, or else its reason.
+pub fn words_of(condition: &Value) -> &str {
+    [condition.text("/message"), condition.text("/reason")]
+        .into_iter()
+        .find(|text| !text.is_empty())
+        .unwrap_or("Unknown error")
+}
