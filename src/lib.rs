@@ -19,11 +19,14 @@ pub mod api;
 pub mod apply;
 pub mod backend;
 pub mod config;
+#[cfg(target_arch = "wasm32")]
+mod edge;
 pub mod host;
 pub mod ids;
 pub mod input;
 pub mod kube;
 pub mod outbound;
+pub mod run;
 pub mod secret;
 pub mod settings;
 pub mod store;

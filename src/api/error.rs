@@ -18,8 +18,8 @@ pub enum ApiError {
     Unauthenticated,
     #[error("the token lacks the permission `{0}`")]
     MissingPermission(&'static str),
-    #[error("this token is pinned to one run, and may touch nothing else")]
-    Pinned,
+    #[error("the workspace's Durable Object could not be reached")]
+    ObjectUnavailable,
     #[error("there is no such route")]
     UnknownRoute,
     #[error("this route takes only {0}")]
@@ -119,7 +119,9 @@ impl ApiError {
             ),
             Self::Unauthenticated => problem(401, "invalid_token").header("www-authenticate", "Bearer"),
             Self::MissingPermission(_) => problem(403, "missing_scope"),
-            Self::Pinned => problem(403, "token_pinned"),
+            Self::ObjectUnavailable => problem(503, "object_unavailable")
+                .remedy("Send the request again. A dispatch under the same job id starts nothing twice.")
+                .header("retry-after", "1"),
             Self::UnknownRoute => problem(404, "unknown_route").remedy("The routes are listed at /openapi.json."),
             Self::WrongMethod(allowed) => problem(405, "method_not_allowed").header("allow", allowed),
             Self::BodyTooLarge => problem(413, "body_too_large"),
@@ -201,6 +203,23 @@ fn workspace_problem(error: &WorkspaceError) -> Problem {
         }
         WorkspaceError::NoConnection => problem(409, "no_connection")
             .remedy("Register one with POST /workspaces/{workspaceId}/runner-pool/connection."),
+        WorkspaceError::Pinned => problem(403, "token_pinned"),
+        WorkspaceError::UnknownJob => problem(404, "unknown_job"),
+        WorkspaceError::UnknownRun => problem(404, "unknown_run"),
+        WorkspaceError::NoLogs => problem(404, "logs_unsupported").remedy("Read the logs at the pool itself."),
+        WorkspaceError::JobOfOtherRun => {
+            problem(409, "job_id_taken").remedy("Job ids are unique in a workspace: use a new one.")
+        }
+        WorkspaceError::RunLost(_) => problem(409, "run_lost")
+            .remedy("Set options.replaceLostPod to go on in a fresh pod without the run's files, or start a new run."),
+        WorkspaceError::RunBusy(_) => {
+            problem(429, "run_busy").remedy("Wait for a job of the run to end.").header("retry-after", "5")
+        }
+        WorkspaceError::RunFull(_) => problem(409, "run_full").remedy("Release the run, or start a new one."),
+        WorkspaceError::QueueFull(_) => problem(429, "queue_full")
+            .remedy("Try again later, or raise maxRuns or maxQueuedRuns.")
+            .header("retry-after", "5"),
+        WorkspaceError::Cluster(error) => problem(502, "cluster_unavailable").remedy(error.remedy()),
         WorkspaceError::TooManyTokens(_) => {
             problem(409, "too_many_tokens").remedy("Delete tokens that are not in use, and give new ones a ttlSeconds.")
         }

@@ -76,6 +76,11 @@ impl Envelope {
         }
     }
 
+    pub fn seal_reply(self, reply: super::call::Reply) -> Response {
+        let response = reply.unwrap_or_else(|error| error.into_response(&self.request_id));
+        self.seal(response)
+    }
+
     pub fn seal(self, response: Response) -> Response {
         let response = response
             .header("x-request-id", self.request_id)

@@ -59,6 +59,7 @@ async fn route(workspace: &Rc<Workspace>, mut request: Request, request_id: &str
     // Checked after the upload, during which the workspace may have been deleted.
     if route.access != Access::Admin {
         workspace.record()?;
+        workspace.wake();
     }
     let call = Call {
         workspace: workspace.clone(),
@@ -91,7 +92,7 @@ fn authorise(caller: &Caller, access: Access) -> Result<(), ApiError> {
     let (is_allowed, needed) = match access {
         Access::Admin => (caller.is_admin(), "admin"),
         Access::AnyToken => (true, ""),
-        Access::Read if caller.pinned_run().is_some() => return Err(ApiError::Pinned),
+        Access::Read if caller.pinned_run().is_some() => return Err(WorkspaceError::Pinned.into()),
         Access::Read => (caller.has(Scope::Read), "read"),
         Access::ReadRuns => (caller.has(Scope::Read) || caller.has(Scope::Dispatch), "read"),
         Access::Dispatch => (caller.has(Scope::Dispatch), "dispatch"),

@@ -5,7 +5,7 @@ use http::Method;
 
 use super::admission::resources;
 use super::call::{Call, Reply};
-use super::{apply, connection, connection_form, connection_test, setup, tokens, workspaces};
+use super::{apply, connection, connection_form, connection_test, jobs, runs, setup, tokens, workspaces};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Access {
@@ -44,6 +44,7 @@ macro_rules! route {
 pub static ROUTES: &[Route] = &[
     route!(PUT "", Admin, now workspaces::create),
     route!(GET "", AnyToken, now workspaces::read),
+    route!(DELETE "", Admin, now workspaces::delete),
     route!(POST "/tokens", Manage, now tokens::create),
     route!(GET "/tokens", Manage, now tokens::list),
     route!(DELETE "/tokens/{tokenId}", Manage, now tokens::revoke),
@@ -56,7 +57,15 @@ pub static ROUTES: &[Route] = &[
     route!(GET "/runner-pool/provider", Read, now connection_form::describe),
     route!(POST "/runner-pool/import", Manage, now connection::import),
     // Jobs and runs.
-
+    route!(POST "/jobs", Dispatch, held jobs::dispatch),
+    route!(GET "/jobs/{jobId}", ReadRuns, held jobs::poll),
+    route!(DELETE "/jobs/{jobId}", Dispatch, held jobs::stop),
+    route!(GET "/runs", ReadRuns, now runs::list),
+    route!(GET "/runs/{runId}", ReadRuns, held runs::read),
+    route!(POST "/runs/{runId}/keepalive", Dispatch, now runs::keep_alive),
+    route!(GET "/runs/{runId}/logs", ReadRuns, held runs::logs),
+    route!(DELETE "/runs/{runId}", Dispatch, now runs::release),
+    route!(GET "/stats", Read, now runs::stats),
     // Admission. The protocol under `/admission/v1` has its own routing and errors.
     route!(GET "/admission/resources", Read, now resources::list),
     route!(PUT "/admission/resources/{resourceId}", Manage, now resources::put),

@@ -24,3 +24,8 @@ pub fn read(call: &Call) -> Reply {
     let record = call.workspace.record()?;
     Ok(Response::json(200, &WorkspaceSummary { id: record.id.clone(), created_at: record.created_at }))
 }
+
+pub fn delete(call: &Call) -> Reply {
+    call.workspace.delete()?;
+    Ok(Response::empty(204))
+}

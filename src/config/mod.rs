@@ -16,7 +16,9 @@ mod spelling;
 mod tests;
 
 pub use check::{Checked, ConfigError, Notice, check, unknown_keys};
-pub use cluster::{ClusterConfig, EksConfig, GitCredential, PodSecurity, Quantities, Resources, Shape, WarmPods};
+pub use cluster::{
+    ClusterConfig, DEFAULT_VARIANT, EksConfig, GitCredential, PodSecurity, Quantities, Resources, Shape, WarmPods,
+};
 pub use limits::PoolLimits;
 use manifest::Manifest;
 use serde::de::DeserializeOwned;

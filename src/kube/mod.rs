@@ -5,8 +5,10 @@ mod credentials;
 mod eks;
 mod foreign;
 pub mod names;
+pub mod pod;
 pub mod quantity;
 mod status;
+pub mod watch;
 
 pub use client::{ApiCall, KubeClient, KubeError};
 pub use credentials::{Credentials, token_expiry};

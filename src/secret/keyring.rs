@@ -29,6 +29,7 @@ pub enum Unopenable {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Sealed(pub Vec<u8>);
 
+#[derive(Clone)]
 struct Key {
     id: KeyId,
     cipher: Aes256Gcm,
@@ -44,6 +45,7 @@ impl Key {
 }
 
 /// The first key seals; all of them open.
+#[derive(Clone)]
 pub struct Keyring {
     current: Key,
     older: Vec<Key>,

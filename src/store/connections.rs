@@ -44,3 +44,11 @@ pub fn save(record: &ConnectionRecord) -> Statement {
 pub fn delete(number: u64) -> Statement {
     sql!("DELETE FROM connections WHERE number = ?", number)
 }
+
+pub fn clear_current() -> Statement {
+    sql!("UPDATE connections SET is_current = 0 WHERE is_current")
+}
+
+pub fn make_current(number: u64) -> Statement {
+    sql!("UPDATE connections SET is_current = 1 WHERE number = ?", number)
+}

@@ -11,7 +11,12 @@ macro_rules! sql {
 
 pub mod admission;
 pub mod connections;
+pub mod directory;
+pub mod jobs;
+pub mod retention;
+pub mod runs;
 pub mod schema;
+pub mod stats;
 pub mod tokens;
 mod values;
 pub mod workspace;

@@ -4,8 +4,11 @@ use super::{Columns, Store, StoreError};
 use crate::host::Statement;
 
 /// Only ever append: a released migration has already run on users' data.
-pub const WORKSPACE: &[&str] =
-    &[include_str!("migrations/0001_workspace.sql"), include_str!("migrations/0003_admission.sql")];
+pub const WORKSPACE: &[&str] = &[
+    include_str!("migrations/0001_workspace.sql"),
+    include_str!("migrations/0002_runs.sql"),
+    include_str!("migrations/0003_admission.sql"),
+];
 
 impl Store {
     /// Zero for an empty database. Writes nothing.

@@ -36,6 +36,14 @@ pub fn save(record: &WorkspaceRecord) -> Statement {
 pub fn clear_data() -> Vec<Statement> {
     vec![
         sql!("DELETE FROM tokens"),
+        sql!("DELETE FROM runs WHERE expires_at IS NOT NULL"),
+        sql!("UPDATE runs SET id = NULL, phase = NULL, record = json_set(record, '$.id', NULL)"),
+        sql!("DELETE FROM pod_logs"),
+        sql!("DELETE FROM jobs"),
+        sql!("DELETE FROM job_views"),
+        sql!("DELETE FROM job_entries"),
+        sql!("DELETE FROM starts"),
+        sql!("DELETE FROM endings"),
         sql!("DELETE FROM admission_resources"),
         sql!("DELETE FROM admission_requests"),
         sql!("DELETE FROM admission_history"),

@@ -2,44 +2,47 @@
 
 use std::rc::Rc;
 
-use super::{Workspace, WorkspaceError};
+use super::{Connection, Workspace, WorkspaceError};
 use crate::config::PoolConfig;
-use crate::secret::{Secrets, Unopenable};
-use crate::store::StoreError;
-use crate::store::connections::{self, ConnectionRecord};
-use crate::time::Timestamp;
+use crate::secret::Secrets;
 
-pub struct Connection {
-    pub config: PoolConfig,
-    pub connected_at: Timestamp,
-    /// An error while `SECRETS_KEY` lacks the key that sealed them.
-    pub secrets: Result<Secrets, Unopenable>,
+/// Keeps the sweep from deleting a pod, for as long as this lives.
+#[must_use]
+pub struct Shield {
+    workspace: Rc<Workspace>,
+    pod_name: String,
+}
+
+impl Drop for Shield {
+    fn drop(&mut self) {
+        self.workspace.shielded_pods.borrow_mut().remove(&self.pod_name);
+    }
 }
 
 impl Workspace {
     /// The connection that new runs use.
     pub fn connection(self: &Rc<Self>) -> Result<Option<Rc<Connection>>, WorkspaceError> {
-        let Some(record) = self.store.connections()?.pop() else { return Ok(None) };
-        let config =
-            PoolConfig::from_stored(record.config).map_err(|error| StoreError::Unreadable(error.to_string()))?;
-        let plain = self.keyring()?.open("connection", &record.secrets);
-        let secrets = plain.and_then(|plain| serde_json::from_slice(&plain).map_err(|_| Unopenable::Damaged));
-        Ok(Some(Rc::new(Connection { config, connected_at: record.connected_at, secrets })))
+        self.with_engine(|engine| Ok(engine.current_connection()))
     }
 
     /// Makes a checked config the current connection. Live runs stay on theirs, but take secrets for the same site.
     pub fn connect(self: &Rc<Self>, config: PoolConfig, secrets: Secrets) -> Result<Rc<Connection>, WorkspaceError> {
-        let connected_at = self.connection()?.map_or(self.host.now(), |earlier| earlier.connected_at);
-        let plain = serde_json::to_vec(&secrets.exposed().collect::<indexmap::IndexMap<_, _>>()).unwrap_or_default();
-        let sealed = self.keyring()?.seal("connection", &plain, self.host.random());
-        let document = config.document.clone();
-        let record = ConnectionRecord { number: 1, is_current: true, connected_at, config: document, secrets: sealed };
-        self.store.commit(&[connections::save(&record)])?;
-        Ok(Rc::new(Connection { config, connected_at, secrets: Ok(secrets) }))
+        self.record()?;
+        self.with_engine(|engine| Ok(engine.connect(config, secrets)?))
     }
 
     /// Removes the connection and releases every run.
     pub fn disconnect(self: &Rc<Self>) -> Result<(), WorkspaceError> {
-        Ok(self.store.commit(&[connections::delete(1)])?)
+        self.with_engine(|engine| Ok(engine.disconnect("the workspace's connection was removed", Vec::new())?))
+    }
+
+    /// For a pod with the workspace's label that no run owns, such as a connection test's.
+    pub fn shield_pod(self: &Rc<Self>, name: &str) -> Shield {
+        self.shielded_pods.borrow_mut().insert(name.to_owned());
+        Shield { workspace: self.clone(), pod_name: name.to_owned() }
+    }
+
+    pub(super) fn is_shielded(&self, name: &str) -> bool {
+        self.shielded_pods.borrow().contains(name)
     }
 }

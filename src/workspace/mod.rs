@@ -1,19 +1,32 @@
 //! One workspace: the use cases behind the routes, and the engine that carries them out.
 
 mod admission;
+mod advance;
 mod apply;
 mod connection_test;
 mod connections;
+mod dispatch;
+mod engine;
+mod jobs;
+mod runs;
 mod setup;
+mod stats;
 mod tokens;
+mod vault;
+mod waiters;
 
 use std::cell::RefCell;
+use std::collections::BTreeSet;
 use std::rc::Rc;
 
 pub use apply::one_off_token;
-pub use connections::Connection;
+pub use connections::Shield;
+pub use dispatch::NewJob;
+pub use engine::Connection;
+pub use jobs::{EntriesWanted, StopOutcome};
 use serde_json::{Value, json};
 pub use setup::SetUp;
+pub use stats::Stats;
 pub use tokens::{Caller, NewToken};
 
 use crate::host::Host;
@@ -49,15 +62,39 @@ pub enum WorkspaceError {
     NoConnection,
     #[error("the workspace already has {0} tokens, which is the limit")]
     TooManyTokens(usize),
+    #[error("this token is pinned to one run, and may touch nothing else")]
+    Pinned,
+    #[error("there is no such job, or its retention is over")]
+    UnknownJob,
+    #[error("there is no such run, or its retention is over")]
+    UnknownRun,
+    #[error("this job id already belongs to another run")]
+    JobOfOtherRun,
+    #[error("the run's pod is lost, and its files with it ({0})")]
+    RunLost(String),
+    #[error("the run already has {0} unfinished jobs, which is the limit")]
+    RunBusy(usize),
+    #[error("the run has sent {0} jobs to its pool, which is the limit")]
+    RunFull(usize),
+    #[error("every slot is in use, and the queue is full at {0} runs")]
+    QueueFull(usize),
+    #[error("a manifest pool has no pods whose logs edgepool could read")]
+    NoLogs,
+    #[error(transparent)]
+    Cluster(#[from] crate::kube::KubeError),
 }
 
 pub struct Workspace {
     pub host: Rc<dyn Host>,
-    pub settings: Settings,
+    pub settings: Rc<Settings>,
     pub outbound: Outbound,
     applies: apply::Applies,
     store: Store,
-    timer: RefCell<Option<crate::host::Task>>,
+    /// Loaded at its first use. Never borrowed across an await.
+    engine: RefCell<Option<engine::Engine>>,
+    wakeups: RefCell<advance::Wakeups>,
+    waiters: waiters::Waiters,
+    shielded_pods: RefCell<BTreeSet<String>>,
     admission: admission::Admission,
     record: RefCell<Option<Rc<WorkspaceRecord>>>,
 }
@@ -66,9 +103,12 @@ impl Workspace {
     /// Touches no storage: a request without a valid token must leave nothing behind.
     pub fn new(host: Rc<dyn Host>, settings: Settings) -> Rc<Self> {
         Rc::new(Self {
-            settings,
+            settings: Rc::new(settings),
             admission: admission::Admission::default(),
-            timer: RefCell::default(),
+            engine: RefCell::default(),
+            wakeups: RefCell::default(),
+            waiters: waiters::Waiters::default(),
+            shielded_pods: RefCell::default(),
             outbound: Outbound::new(host.clone()),
             applies: apply::Applies::default(),
             store: Store::new(host.clone()),
@@ -97,22 +137,33 @@ impl Workspace {
         Ok(true)
     }
 
-    /// Does whatever is due. Requests, watch events, timers and the alarm all end here.
-    pub fn advance(self: &Rc<Self>) {
-        // The timer also keeps the object from hibernating, which would lose the times of admission's last polls.
-        self.timer.replace(self.advance_admission().map(|at| {
-            self.host.set_alarm(at);
-            let (workspace, sleep) = (self.clone(), self.host.sleep(at.since(self.host.now())));
-            self.host.spawn_owned(async move {
-                sleep.await;
-                workspace.advance();
-            })
-        }));
+    /// Callers lose everything at once. The credentials stay until the last pod is gone, and are then erased too.
+    pub fn delete(self: &Rc<Self>) -> Result<(), WorkspaceError> {
+        let Some(record) = self.stored_record()?.filter(|record| !record.deleted) else { return Ok(()) };
+        let record = WorkspaceRecord { deleted: true, ..WorkspaceRecord::clone(&record) };
+        let mut writes = store::workspace::clear_data();
+        writes.push(store::workspace::save(&record));
+        self.with_engine(|engine| {
+            engine.disconnect("the workspace was deleted", writes)?;
+            engine.forget_run_ids();
+            self.record.replace(Some(Rc::new(record)));
+            self.waiters.wake_all();
+            Ok(())
+        })
     }
 
-    /// The object's alarm.
-    pub fn alarm(self: &Rc<Self>) {
-        self.advance();
+    fn erase(self: &Rc<Self>) {
+        self.log("workspace_erased", json!({}));
+        let (erased, workspace) = (self.host.erase(), self.clone());
+        self.engine.take();
+        self.record.take();
+        self.wakeups.take();
+        self.host.spawn(Box::pin(async move {
+            if let Err(error) = erased.await {
+                workspace.log("erase_failed", json!({"error": error.to_string()}));
+                workspace.retry_soon();
+            }
+        }));
     }
 
     /// Writes one log line. `fields` is an object, and holds no secret.

@@ -37,8 +37,8 @@ impl Caller {
         self.0.as_ref()?.run_id.as_ref()
     }
 
-    pub fn may_touch(&self, run: &RunId) -> bool {
-        self.pinned_run().is_none_or(|pinned| pinned == run)
+    pub fn require_run(&self, run: &RunId) -> Result<(), WorkspaceError> {
+        if self.pinned_run().is_none_or(|pinned| pinned == run) { Ok(()) } else { Err(WorkspaceError::Pinned) }
     }
 }
 

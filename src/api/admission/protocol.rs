@@ -158,7 +158,7 @@ impl Client {
             return Err(ApiError::MissingPermission("admission").into());
         }
         if caller.token().is_some_and(|token| token.run_id.is_some() && token.execution_id.is_none()) {
-            return Err(ApiError::Pinned.into());
+            return Err(ApiError::Workspace(WorkspaceError::Pinned).into());
         }
         Ok(Self { token: caller.token().cloned(), is_expired: false })
     }

@@ -1,0 +1,280 @@
+//! Reading a pod: whether it has ended and why, and what else holds it up.
+
+use std::time::Duration;
+
+use crate::kube::names::HARNESS_CONTAINER;
+use crate::kube::pod::{self, Pod, Terminated, parse_time};
+use crate::outbound::excerpt;
+use crate::run::{
+    Condition, ContainerStatus, Ending, Failure, Obstacle, PodStatus, Sighting, Termination, Verdict, WaitOn,
+    WaitingContainer,
+};
+
+/// Covers the kubelet's first two retries, after 10 s and 20 s more.
+const HEALING_TIME: Duration = Duration::from_secs(40);
+/// While sidecars shut down, the kubelet shows the harness's exit before it says that it evicted the pod.
+const CAUSE_TIME: Duration = Duration::from_secs(2);
+const MAX_TEXT_CHARS: usize = 1000;
+
+pub fn sighting(pod: &Pod) -> Sighting {
+    let (verdict, obstacle) = match verdict(pod) {
+        Some(verdict) if may_have_hidden_cause(pod, &verdict) => {
+            let message = verdict.ending.error.clone().unwrap_or_default();
+            (None, Some(Obstacle { on: WaitOn::Harness, message, verdict: Some(verdict), grace: Some(CAUSE_TIME) }))
+        }
+        Some(verdict) => (Some(verdict), None),
+        None => (None, obstacle(pod)),
+    };
+    Sighting {
+        uid: pod.metadata.uid.clone(),
+        version: pod.metadata.resource_version.parse().ok(),
+        status: status(pod),
+        has_address: pod.status.pod_ip.as_ref().is_some_and(|ip| !ip.is_empty())
+            && harness(pod).is_none_or(|harness| harness.state.waiting.is_none()),
+        is_deleting: pod.metadata.deletion_timestamp.is_some(),
+        verdict,
+        obstacle,
+    }
+}
+
+fn may_have_hidden_cause(pod: &Pod, verdict: &Verdict) -> bool {
+    !pod.has_finished() && verdict.ending.failure.as_ref().is_some_and(|failure| failure.reason == "HarnessExited")
+}
+
+fn harness(pod: &Pod) -> Option<&pod::ContainerStatus> {
+    pod.status.container_statuses.iter().find(|status| status.name == HARNESS_CONTAINER)
+}
+
+/// The pod's own reason comes first: a harness that is told to stop exits with 0, whatever the cause.
+fn verdict(pod: &Pod) -> Option<Verdict> {
+    let exit = harness(pod).and_then(|harness| harness.state.terminated.as_ref());
+    let lost = |reason: &str, message: &str| {
+        Some(Ending::lost_to(Failure::retryable(reason, message).exit_code(exit.map(|exit| exit.exit_code))).into())
+    };
+    let pod_reason = pod.status.reason.as_deref().filter(|reason| !reason.is_empty());
+    if pod_reason == Some("DeadlineExceeded") || exit.is_some_and(|exit| is_past_deadline(pod, exit)) {
+        return lost("DeadlineExceeded", "the pod reached its deadline, which maxLifetimeSeconds sets");
+    }
+    if let Some(reason) = pod_reason.filter(|_| pod.has_finished()) {
+        return lost(reason, pod.status.message.as_deref().unwrap_or("the kubelet ended the pod"));
+    }
+    if let Some(exit) = exit.filter(|exit| is_out_of_memory(exit)) {
+        return Some(container_ended(pod, HARNESS_CONTAINER, exit));
+    }
+    let disruption = pod.condition("DisruptionTarget").filter(|condition| condition.status == "True");
+    if pod.metadata.deletion_timestamp.is_some() || (disruption.is_some() && (pod.has_finished() || exit.is_some())) {
+        let reason = match disruption.and_then(|condition| condition.reason.as_deref()) {
+            Some("DeletionByTaintManager" | "DeletionByPodGC") => "NodeLost",
+            Some(_) => "Evicted",
+            None => "PodDeleted",
+        };
+        let message = disruption.and_then(|condition| condition.message.as_deref());
+        return lost(reason, message.unwrap_or("the pod was deleted, and not by edgepool"));
+    }
+    let failed_init = pod.status.init_container_statuses.iter().find_map(|status| {
+        let is_sidecar = pod.container(&status.name).is_some_and(|container| container.restart_policy.is_some());
+        Some((&status.name, status.state.terminated.as_ref().filter(|exit| exit.exit_code != 0 && !is_sidecar)?))
+    });
+    if let Some((name, exit)) = failed_init {
+        return Some(container_ended(pod, name, exit));
+    }
+    if let Some(exit) = exit {
+        return Some(container_ended(pod, HARNESS_CONTAINER, exit));
+    }
+    if pod.has_finished() {
+        return lost("PodFailed", pod.status.message.as_deref().unwrap_or("the pod ended, and gave no cause"));
+    }
+    pod.statuses()
+        .filter_map(|status| waiting_obstacle(pod, status))
+        .find_map(|obstacle| obstacle.verdict.filter(|_| obstacle.grace == Some(Duration::ZERO)))
+}
+
+fn is_past_deadline(pod: &Pod, exit: &Terminated) -> bool {
+    let start = pod.status.start_time.as_deref().and_then(parse_time);
+    let deadline = start.zip(pod.spec.active_deadline_seconds).map(|(start, limit)| start + Duration::from_secs(limit));
+    deadline.zip(exit.finished_at.as_deref().and_then(parse_time)).is_some_and(|(deadline, end)| end >= deadline)
+}
+
+/// Under cgroup v1 the reason also sticks to a container that outlived the kill of one of its children.
+fn is_out_of_memory(exit: &Terminated) -> bool {
+    exit.reason.as_deref() == Some("OOMKilled") && exit.exit_code != 0
+}
+
+fn container_ended(pod: &Pod, name: &str, exit: &Terminated) -> Verdict {
+    let is_harness = name == HARNESS_CONTAINER;
+    let who = if is_harness { "the harness".to_owned() } else { format!("init container {name}") };
+    let (code, reason) = (exit.exit_code, exit.reason.as_deref().unwrap_or("no reason"));
+    let with_code = |failure: Failure| failure.exit_code(Some(code));
+    let ending = if is_out_of_memory(exit) {
+        let message = format!("{who} was killed for lack of memory (exit code {code}); {}", memory_limit(pod, name));
+        Ending::lost_to(with_code(Failure::retryable("OOMKilled", &message)))
+    } else if matches!(reason, "StartError" | "ContainerCannotRun") {
+        let message = format!("{who} could not be started: {}", exit.message.as_deref().unwrap_or(reason));
+        Ending::failed(with_code(Failure::permanent("ContainerConfig", &message)))
+    } else {
+        let kind = if is_harness { "HarnessExited" } else { "InitContainerFailed" };
+        Ending::lost_to(with_code(Failure::retryable(kind, &format!("{who} exited with code {code} ({reason})"))))
+    };
+    Verdict { ending, container: (!is_harness).then(|| name.to_owned()) }
+}
+
+fn memory_limit(pod: &Pod, name: &str) -> String {
+    let own = pod.container(name).and_then(|container| container.resources.limits.get("memory"));
+    match (own, pod.spec.resources.limits.get("memory")) {
+        (Some(own), Some(shared)) => format!("its memory limit is {own}, and the pod's is {shared}"),
+        (Some(own), None) => format!("its memory limit is {own}"),
+        (None, Some(shared)) => format!("the pod's memory limit is {shared}"),
+        (None, None) => "it has no memory limit, so the node ran out".to_owned(),
+    }
+}
+
+fn obstacle(pod: &Pod) -> Option<Obstacle> {
+    if let Some(unplaced) = pod.condition("PodScheduled").filter(|condition| condition.status == "False") {
+        let message = shorten(unplaced.message.as_ref().or(unplaced.reason.as_ref())).unwrap_or_default();
+        return Some(Obstacle { on: WaitOn::Node, message, verdict: None, grace: None });
+    }
+    pod.statuses().find_map(|status| waiting_obstacle(pod, status))
+}
+
+fn waiting_obstacle(pod: &Pod, status: &pod::ContainerStatus) -> Option<Obstacle> {
+    let waiting = status.state.waiting.as_ref()?;
+    let (name, reason) = (&status.name, waiting.reason.as_deref()?);
+    let detail = waiting.message.as_deref().unwrap_or_default();
+    let says = |words: &[&str]| words.iter().any(|word| detail.to_ascii_lowercase().contains(word));
+    let image = pod.container(name).map_or("", |container| &container.image);
+    let message = excerpt(&format!("container {name} ({image}): {reason}: {detail}"), MAX_TEXT_CHARS);
+    let permanent = |reason| Ending::failed(Failure::permanent(reason, &message));
+    let (ending, grace) = match reason {
+        "InvalidImageName" | "ErrInvalidImageName" | "ErrImageNeverPull" => {
+            (permanent("InvalidImage"), Some(Duration::ZERO))
+        }
+        "ErrImagePull" | "ImagePullBackOff" | "ImageInspectError" | "RegistryUnavailable" => {
+            if says(&["not found", "manifest unknown", "denied", "unauthorized", "forbidden"]) {
+                (permanent("ImagePull"), Some(HEALING_TIME))
+            } else {
+                // A retry of a large pull shows as the last error until it succeeds, so it gets the start timeout.
+                (Ending::failed(Failure::retryable("ImagePull", &message)), None)
+            }
+        }
+        "CreateContainerConfigError" if says(&["runasnonroot"]) => (permanent("ContainerConfig"), Some(Duration::ZERO)),
+        "CreateContainerConfigError"
+        | "CreateContainerError"
+        | "RunContainerError"
+        | "PostStartHookError"
+        | "PreStartHookError"
+        | "CrashLoopBackOff" => {
+            // A sidecar that falls over beside a running harness is the pod's own affair, and shows in its status.
+            if harness(pod).is_some_and(|harness| harness.state.waiting.is_none()) {
+                return None;
+            }
+            (permanent("ContainerConfig"), Some(HEALING_TIME))
+        }
+        _ => return None,
+    };
+    let verdict = Verdict { ending, container: (name != HARNESS_CONTAINER).then(|| name.clone()) };
+    Some(Obstacle { on: WaitOn::Image, message, verdict: Some(verdict), grace })
+}
+
+fn status(pod: &Pod) -> PodStatus {
+    let conditions = [("PodScheduled", "Scheduled"), ("Ready", "Ready"), ("DisruptionTarget", "DisruptionTarget")];
+    let conditions = conditions.into_iter().filter_map(|(theirs, ours)| {
+        let pod::Condition { status, reason, message, .. } = pod.condition(theirs)?;
+        Some(Condition {
+            kind: ours.to_owned(),
+            status: status.clone(),
+            reason: reason.clone(),
+            message: shorten(message.as_ref()),
+        })
+    });
+    let waiting = pod.statuses().filter_map(|status| {
+        let pod::Waiting { reason, message } = status.state.waiting.as_ref()?;
+        Some(WaitingContainer {
+            container: status.name.clone(),
+            reason: reason.clone(),
+            message: shorten(message.as_ref()),
+        })
+    });
+    let containers = pod.statuses().map(|status| ContainerStatus {
+        name: status.name.clone(),
+        restart_count: status.restart_count,
+        last_terminated: status.state.terminated.as_ref().or(status.last_state.terminated.as_ref()).map(|exit| {
+            Termination {
+                exit_code: exit.exit_code,
+                reason: exit.reason.clone(),
+                message: shorten(exit.message.as_ref()),
+                finished_at: exit.finished_at.as_deref().and_then(parse_time),
+            }
+        }),
+    });
+    PodStatus {
+        node: pod.spec.node_name.clone().filter(|name| !name.is_empty()),
+        conditions: conditions.collect(),
+        waiting: waiting.collect(),
+        containers: containers.collect(),
+    }
+}
+
+fn shorten(text: Option<&String>) -> Option<String> {
+    text.map(|text| excerpt(text, MAX_TEXT_CHARS))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::run::JobState;
+
+    fn recorded(name: &str) -> Sighting {
+        let path = format!("{}/tests/fixtures/pod-{name}.json", env!("CARGO_MANIFEST_DIR"));
+        sighting(&serde_json::from_slice(&std::fs::read(path).unwrap()).unwrap())
+    }
+
+    #[test]
+    fn each_recorded_end_is_named() {
+        for (name, state, reason, exit_code, words) in [
+            ("oom-killed", JobState::Lost, "OOMKilled", Some(137), "its memory limit is"),
+            ("level-resources-oom-killed", JobState::Lost, "OOMKilled", Some(137), "the pod's memory limit is"),
+            ("deadline-exceeded", JobState::Lost, "DeadlineExceeded", Some(0), "maxLifetimeSeconds"),
+            ("evicted", JobState::Lost, "Evicted", Some(137), "exceeds the limit"),
+            ("evicted-by-api", JobState::Lost, "Evicted", None, "Eviction API"),
+            ("terminating", JobState::Lost, "PodDeleted", None, "deleted"),
+            ("exit-3", JobState::Lost, "HarnessExited", Some(3), "code 3"),
+            ("succeeded", JobState::Lost, "HarnessExited", Some(0), "code 0"),
+            ("start-error", JobState::Failed, "ContainerConfig", Some(128), "could not be started"),
+            ("invalid-image-name", JobState::Failed, "InvalidImage", None, "InvalidImageName"),
+            ("err-image-never-pull", JobState::Failed, "InvalidImage", None, "ErrImageNeverPull"),
+            ("config-error-run-as-non-root", JobState::Failed, "ContainerConfig", None, "runAsNonRoot"),
+        ] {
+            let ending = recorded(name).verdict.unwrap_or_else(|| panic!("{name} has no verdict")).ending;
+            let failure = ending.failure.unwrap();
+            assert_eq!(
+                (ending.state, failure.reason.as_str(), failure.exit_code),
+                (state, reason, exit_code),
+                "{name}"
+            );
+            assert!(failure.message.contains(words), "{name}: {}", failure.message);
+        }
+    }
+
+    #[test]
+    fn what_may_heal_is_an_obstacle_and_no_verdict() {
+        for (name, on, words) in [
+            ("unschedulable", WaitOn::Node, "Insufficient"),
+            ("err-image-pull", WaitOn::Image, "ErrImagePull"),
+            ("image-pull-back-off", WaitOn::Image, "ImagePullBackOff"),
+            ("config-error-missing-secret", WaitOn::Image, "not found"),
+        ] {
+            let Sighting { verdict, obstacle, has_address, .. } = recorded(name);
+            let obstacle = obstacle.unwrap();
+            assert_eq!((verdict, obstacle.on, has_address), (None, on, false), "{name}");
+            assert!(obstacle.message.contains(words), "{name}: {}", obstacle.message);
+        }
+    }
+
+    #[test]
+    fn a_healthy_pod_has_neither() {
+        for (name, has_address) in [("created", false), ("ready", true)] {
+            let seen = recorded(name);
+            assert_eq!((seen.verdict, seen.obstacle, seen.has_address), (None, None, has_address), "{name}");
+        }
+    }
+}

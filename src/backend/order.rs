@@ -1,0 +1,83 @@
+//! What a caller asked a pool to run. It is opaque and secret, and is stored sealed until it is delivered.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use serde_json::value::{RawValue, to_raw_value};
+
+use crate::ids::JobId;
+use crate::outbound::redact;
+
+/// Shorter strings of a spec are ordinary words, which an error message needs.
+const SHORTEST_SECRET: usize = 12;
+
+/// A JSON object whose values are kept as they were written, so that no number loses a digit.
+pub type Spec = BTreeMap<String, Box<RawValue>>;
+
+#[derive(Serialize, Deserialize)]
+pub struct JobOrder {
+    pub job: JobId,
+    pub kind: String,
+    pub spec: Spec,
+    /// The options that a pool without pods passes on.
+    pub image: Option<String>,
+    pub instance_type_id: Option<String>,
+    pub provider: Option<String>,
+}
+
+impl JobOrder {
+    /// The spec as JSON text, with these fields set over it.
+    pub fn spec_with(&self, fields: &[(&str, &str)]) -> String {
+        let added: Vec<_> = fields.iter().filter_map(|(key, value)| Some((*key, to_raw_value(value).ok()?))).collect();
+        let given = self.spec.iter().map(|(key, value)| (key.as_str(), &**value));
+        let merged: BTreeMap<_, _> = given.chain(added.iter().map(|(key, value)| (*key, &**value))).collect();
+        serde_json::to_string(&merged).unwrap_or_default()
+    }
+
+    pub fn for_harness(&self) -> Vec<u8> {
+        self.spec_with(&[("jobId", self.job.as_str()), ("kind", &self.kind)]).into_bytes()
+    }
+
+    /// Masks the spec's strings in the start of an answer that may echo them, and drops the rest of it.
+    pub fn redact(&self, text: &str) -> String {
+        let mut strings = Vec::new();
+        for value in self.spec.values() {
+            let mut pending = vec![serde_json::from_str(value.get()).unwrap_or_default()];
+            while let Some(value) = pending.pop() {
+                match value {
+                    serde_json::Value::String(string) if string.len() >= SHORTEST_SECRET => strings.push(string),
+                    serde_json::Value::Array(items) => pending.extend(items),
+                    serde_json::Value::Object(fields) => pending.extend(fields.into_iter().map(|(_, field)| field)),
+                    _ => {}
+                }
+            }
+        }
+        // Work grows with strings times text. A secret that starts in the part that is quoted also ends in this one.
+        let reach = 1024 + 3 * strings.iter().map(String::len).max().unwrap_or(0);
+        let start = text.get(..text.floor_char_boundary(reach)).unwrap_or_default();
+        redact(start, strings.iter().map(String::as_str).filter(|string| *string != self.job.as_str()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn order(spec: &str) -> JobOrder {
+        let (job, spec) = (JobId::try_from("j\"1".to_owned()).unwrap(), serde_json::from_str(spec).unwrap());
+        JobOrder { job, kind: "exec".into(), spec, image: None, instance_type_id: None, provider: None }
+    }
+
+    #[test]
+    fn the_harness_gets_the_spec_as_written_with_our_id_and_kind() {
+        let body = order(r#"{"n":1e400,"jobId":"other","big":12345678901234567890123}"#).for_harness();
+        let expected = r#"{"big":12345678901234567890123,"jobId":"j\"1","kind":"exec","n":1e400}"#;
+        assert_eq!(String::from_utf8(body).unwrap(), expected);
+    }
+
+    #[test]
+    fn an_echo_of_the_spec_is_masked() {
+        let order = order(r#"{"env":{"TOKEN":["ghs_0123456789abcdef"]},"mode":"coding"}"#);
+        assert_eq!(order.redact("bad mode coding with ghs_0123456789abcdef"), "bad mode coding with ***");
+    }
+}

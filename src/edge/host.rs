@@ -1,0 +1,112 @@
+//! [`Host`] for a Durable Object.
+
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use futures_util::future::LocalBoxFuture;
+use js_sys::{Array, Uint8Array};
+use wasm_bindgen::{JsCast, JsValue};
+use worker::wasm_bindgen_futures::{JsFuture, spawn_local};
+use worker::{Delay, Env, State};
+
+use super::bindings::{self, Sql, Storage, describe};
+use crate::host::{FetchRequest, FetchResponse, Host, NetworkError, Row, SqlError, SqlValue, Statement};
+use crate::time::Timestamp;
+
+pub struct EdgeHost {
+    storage: Storage,
+    sql: Sql,
+    env: JsValue,
+}
+
+impl EdgeHost {
+    pub fn new(state: &State, env: Env) -> Self {
+        let storage = state.storage().as_raw().unchecked_ref::<Storage>().clone();
+        Self { sql: storage.sql(), storage, env: env.into() }
+    }
+
+    fn execute(&self, statement: &Statement) -> Result<Array, JsValue> {
+        let cursor = self.sql.exec(&statement.sql.into(), &statement.params.iter().map(to_js).collect())?;
+        bindings::collect(&cursor.raw())
+    }
+}
+
+impl Host for EdgeHost {
+    fn query(&self, statement: &Statement) -> Result<Vec<Row>, SqlError> {
+        let rows = self.execute(statement).map_err(|error| sql_error(&error))?;
+        Ok(rows.iter().map(|row| row.unchecked_into::<Array>().iter().map(|value| from_js(&value)).collect()).collect())
+    }
+
+    fn commit(&self, statements: &[Statement]) -> Result<(), SqlError> {
+        let mut work = || statements.iter().try_for_each(|statement| self.execute(statement).map(drop));
+        self.storage.transaction_sync(&mut work).map(drop).map_err(|error| sql_error(&error))
+    }
+
+    fn erase(&self) -> LocalBoxFuture<'static, Result<(), SqlError>> {
+        let started = self.storage.delete_all();
+        async { JsFuture::from(started?).await }
+            .map(|done| done.map(drop).map_err(|error| sql_error(&error)))
+            .boxed_local()
+    }
+
+    fn fetch(&self, request: FetchRequest) -> LocalBoxFuture<'static, Result<FetchResponse, NetworkError>> {
+        super::fetch::send(self.env.clone(), request).boxed_local()
+    }
+
+    #[expect(clippy::cast_possible_truncation, reason = "epoch milliseconds are whole and far below 2^53")]
+    fn now(&self) -> Timestamp {
+        Timestamp(js_sys::Date::now() as i64)
+    }
+
+    fn sleep(&self, duration: Duration) -> LocalBoxFuture<'static, ()> {
+        Delay::from(duration).boxed_local()
+    }
+
+    #[expect(clippy::cast_precision_loss, reason = "epoch milliseconds are far below 2^53")]
+    fn set_alarm(&self, at: Timestamp) {
+        // Not awaited: the write joins this turn's transaction, and the output gate holds answers back until it is
+        // durable. If it fails, the object is reset and those answers fail too.
+        if let Err(error) = self.storage.set_alarm(at.0.max(1) as f64) {
+            self.log(&serde_json::json!({"event": "alarm_not_set", "error": describe(&error)}));
+        }
+    }
+
+    fn spawn(&self, task: LocalBoxFuture<'static, ()>) {
+        spawn_local(task);
+    }
+
+    fn fill_random(&self, bytes: &mut [u8]) {
+        super::fill_random(bytes);
+    }
+
+    fn log(&self, event: &serde_json::Value) {
+        worker::console_log!("{event}");
+    }
+}
+
+#[expect(clippy::cast_precision_loss, reason = "stored integers stay within 2^53")]
+fn to_js(value: &SqlValue) -> JsValue {
+    match value {
+        SqlValue::Null => JsValue::NULL,
+        SqlValue::Integer(number) => (*number as f64).into(),
+        SqlValue::Text(text) => text.into(),
+        SqlValue::Blob(bytes) => Uint8Array::from(bytes.as_slice()).buffer().into(),
+    }
+}
+
+#[expect(clippy::cast_possible_truncation, reason = "no column holds a fraction")]
+fn from_js(value: &JsValue) -> SqlValue {
+    if let Some(text) = value.as_string() {
+        SqlValue::Text(text)
+    } else if let Some(number) = value.as_f64() {
+        SqlValue::Integer(number as i64)
+    } else if value.is_null() {
+        SqlValue::Null
+    } else {
+        SqlValue::Blob(Uint8Array::new(value).to_vec())
+    }
+}
+
+fn sql_error(error: &JsValue) -> SqlError {
+    SqlError(describe(error))
+}

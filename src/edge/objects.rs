@@ -1,0 +1,50 @@
+//! The Durable Objects. Their names are those of `wrangler.toml`.
+
+use std::rc::Rc;
+
+use worker::{DurableObject, Env, Request, Response, Result, State, durable_object};
+
+use super::host::EdgeHost;
+use super::message::{read_request, write_response};
+use super::read_settings;
+use crate::host::Host;
+use crate::settings::Settings;
+use crate::{api, workspace};
+
+#[durable_object(alarm)]
+pub struct Workspace {
+    inner: Rc<workspace::Workspace>,
+}
+
+impl DurableObject for Workspace {
+    fn new(state: State, env: Env) -> Self {
+        let settings = read_settings(&env);
+        Self { inner: workspace::Workspace::new(Rc::new(EdgeHost::new(&state, env)), settings) }
+    }
+
+    async fn fetch(&self, request: Request) -> Result<Response> {
+        write_response(api::serve(&self.inner, read_request(request.inner())).await).map(Into::into)
+    }
+
+    async fn alarm(&self) -> Result<Response> {
+        self.inner.alarm();
+        Response::empty()
+    }
+}
+
+#[durable_object(fetch)]
+pub struct Directory {
+    host: Rc<dyn Host>,
+    settings: Settings,
+}
+
+impl DurableObject for Directory {
+    fn new(state: State, env: Env) -> Self {
+        Self { settings: read_settings(&env), host: Rc::new(EdgeHost::new(&state, env)) }
+    }
+
+    async fn fetch(&self, request: Request) -> Result<Response> {
+        write_response(api::directory::serve(&self.host, &self.settings, &read_request(request.inner())))
+            .map(Into::into)
+    }
+}

@@ -1,0 +1,124 @@
+//! A harness's view of a job. It is untrusted and opaque: only its top level is parsed.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+use super::{Ending, Failure};
+
+/// A job's own fields, which a harness cannot set.
+const OUR_FIELDS: [&str; 11] = [
+    "jobId",
+    "runId",
+    "state",
+    "version",
+    "waiting",
+    "failure",
+    "createdAt",
+    "acceptedAt",
+    "endedAt",
+    "truncated",
+    "droppedEntries",
+];
+
+/// The lists that a harness empties on each read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum EntryList {
+    Spans,
+    FollowUps,
+    CallMetrics,
+}
+
+impl EntryList {
+    pub const ALL: [Self; 3] = [Self::FollowUps, Self::CallMetrics, Self::Spans];
+
+    pub fn key(self) -> &'static str {
+        match self {
+            Self::Spans => "spans",
+            Self::FollowUps => "followUps",
+            Self::CallMetrics => "callMetrics",
+        }
+    }
+}
+
+#[derive(Debug)]
+pub struct Report {
+    /// `None` while the job runs.
+    pub ending: Option<Ending>,
+    /// A JSON object of the fields that pass through.
+    pub view: String,
+    /// Each entry is JSON text.
+    pub entries: Vec<(EntryList, String)>,
+    /// Entries past the most that a job keeps, which were not even copied.
+    pub overflow: usize,
+}
+
+impl Report {
+    pub const MAX_ENTRIES: usize = 10_000;
+
+    /// The error says what is wrong with the body.
+    pub fn parse(body: &[u8]) -> Result<Self, &'static str> {
+        let mut fields: BTreeMap<String, &RawValue> = serde_json::from_slice(body).map_err(|_| "not a JSON object")?;
+        let error: Option<String> = fields.remove("error").and_then(read);
+        let ending = match fields.get("state").copied().and_then(read::<String>).as_deref() {
+            Some("running") => None,
+            Some("done") => Some(Ending::DONE),
+            Some("failed") => Some(failure(error.as_deref(), fields.get("result").copied())),
+            _ => return Err("without a `state` of running, done or failed"),
+        };
+        let (mut entries, mut overflow) = (Vec::new(), 0);
+        for list in EntryList::ALL {
+            let items: Vec<&RawValue> = fields.remove(list.key()).and_then(read).unwrap_or_default();
+            let room = Self::MAX_ENTRIES - entries.len();
+            overflow += items.len().saturating_sub(room);
+            entries.extend(items.into_iter().take(room).map(|item| (list, item.get().to_owned())));
+        }
+        fields.retain(|key, _| key != "capabilities" && !OUR_FIELDS.contains(&key.as_str()));
+        let view = serde_json::to_string(&fields).map_err(|_| "not a JSON object")?;
+        Ok(Self { ending, view, entries, overflow })
+    }
+}
+
+fn read<'a, T: Deserialize<'a>>(value: &'a RawValue) -> Option<T> {
+    serde_json::from_str(value.get()).ok()
+}
+
+fn failure(error: Option<&str>, result: Option<&RawValue>) -> Ending {
+    #[derive(Deserialize)]
+    struct Exit {
+        #[serde(rename = "exitCode")]
+        code: i32,
+    }
+    let error = error.filter(|text| !text.trim().is_empty()).unwrap_or("the harness reported a failure, and no cause");
+    let failure = Failure::permanent("JobFailed", error).exit_code(result.and_then(read::<Exit>).map(|exit| exit.code));
+    // Callers know the harness's own wording, so `error` is left without our reason in front.
+    Ending { error: Some(failure.message.clone()), ..Ending::failed(failure) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn unknown_fields_pass_unchanged_and_ours_cannot_be_forged() {
+        let body = br#"{"state":"running","version":99,"jobId":"x","big":12345678901234567890123,"spans":[{"a":1},2]}"#;
+        let report = Report::parse(body).unwrap();
+        assert_eq!((report.ending, report.view.as_str()), (None, r#"{"big":12345678901234567890123}"#));
+        assert_eq!(report.entries, [(EntryList::Spans, r#"{"a":1}"#.to_owned()), (EntryList::Spans, "2".to_owned())]);
+    }
+
+    #[test]
+    fn a_failure_keeps_the_harness_s_words_and_exit_code() {
+        let ending = Report::parse(br#"{"state":"failed","error":"exit\n3","result":{"exitCode":3}}"#).unwrap().ending;
+        let Ending { error, failure, .. } = ending.unwrap();
+        assert_eq!((error.unwrap().as_str(), failure.unwrap().exit_code), ("exit 3", Some(3)));
+    }
+
+    #[test]
+    fn a_harness_cannot_claim_our_states() {
+        for body in [r#"{"state":"lost"}"#, "{}", "[]", "<html>"] {
+            assert!(Report::parse(body.as_bytes()).is_err(), "{body}");
+        }
+    }
+}

@@ -1,0 +1,147 @@
+//! The one way a run changes: settle it, write what differs, and only then act.
+
+use serde_json::json;
+
+use super::Engine;
+use crate::host::Statement;
+use crate::ids::RunId;
+use crate::run::{Job, Pod, Record, Run, Stage, Step};
+use crate::secret::Sealed;
+use crate::store::{StoreError, jobs, runs, stats};
+
+/// A run being edited. Dropping it changes nothing.
+pub struct Change {
+    pub run: Run,
+    pub step: Step,
+    /// The stored form of an ended run. A live one's is in the engine, and a new one has none.
+    pub ended_before: Option<Run>,
+    /// Of the job that this change adds.
+    pub spec: Option<Sealed>,
+    /// The holder of a warm pod that this change takes over.
+    pub(super) claimed: Option<u64>,
+}
+
+impl Engine {
+    pub fn begin(&self, run: Run) -> Change {
+        let ended_before = run.ended_at.map(|_| run.clone());
+        Change { run, step: Step::new(self.host.now(), self.host.random()), ended_before, spec: None, claimed: None }
+    }
+
+    pub fn begin_new(&mut self, id: Option<RunId>) -> Change {
+        self.last_run_number += 1;
+        self.begin(Run::new(self.last_run_number, id, self.host.now()))
+    }
+
+    pub fn commit(&mut self, change: Change) -> Result<(), StoreError> {
+        let Change { mut run, mut step, ended_before, spec, claimed } = change;
+        run.settle(&mut step);
+        let before = self.runs.remove(&run.number).or(ended_before);
+        let mut writes = writes_for(before.as_ref(), &mut run, &mut step, spec.as_ref());
+        writes.extend(claimed.map(runs::delete));
+        let holders: Vec<_> = step.orphans.drain(..).map(|pod| self.holder_of(pod)).collect();
+        writes.extend(holders.iter().map(|holder| runs::save(None, holder)));
+        self.store.commit(&writes)?;
+
+        if let Some(number) = claimed {
+            self.runs.remove(&number);
+            self.index.update(number, None);
+            self.effects.retain(|key, _| key.run != number);
+        }
+        if !writes.is_empty() {
+            self.log_changes(before.as_ref(), &run, &step.ended);
+            self.note_pod_changes(before.as_ref(), &run);
+        }
+        let expiries =
+            step.ended.iter().filter_map(jobs::expires_at).chain(run.id.as_ref().and(runs::expires_at(&run)));
+        self.next_expiry = expiries.chain(self.next_expiry).min();
+        self.start_effects(&run, step.effects)?;
+        if let Some((workspace, id)) = self.workspace.upgrade().zip(run.id.as_ref()) {
+            workspace.waiters.wake(id);
+        }
+        for run in std::iter::once(run).chain(holders) {
+            self.index.update(run.number, run.ended_at.is_none().then_some(&run));
+            if run.ended_at.is_none() {
+                self.runs.insert(run.number, run);
+            }
+        }
+        Ok(())
+    }
+
+    fn holder_of(&mut self, pod: Pod) -> Run {
+        let mut holder = self.begin_new(None).run;
+        holder.add_pod(pod);
+        holder
+    }
+
+    fn note_pod_changes(&mut self, before: Option<&Run>, run: &Run) {
+        for pod in &run.pods {
+            let earlier = before.and_then(|before| before.pod(pod.number));
+            if earlier.is_some_and(|earlier| earlier.stage == pod.stage) {
+                continue;
+            }
+            if pod.uid.is_some() && (pod.stage == Stage::Gone || earlier.is_some_and(|earlier| earlier.uid.is_none())) {
+                self.quota.reconsider();
+            }
+            if run.id.is_none() && earlier.is_some_and(Pod::is_open) {
+                self.warm.note_change(pod, self.host.now());
+            }
+        }
+    }
+
+    fn log_changes(&self, before: Option<&Run>, run: &Run, ended: &[Job]) {
+        let Some(workspace) = self.workspace.upgrade() else { return };
+        for pod in &run.pods {
+            if before
+                .and_then(|before| before.pod(pod.number))
+                .is_none_or(|earlier| earlier.stage.name() != pod.stage.name())
+            {
+                let reason =
+                    pod.loss.as_ref().and_then(|loss| loss.ending.failure.as_ref()).map(|failure| &failure.reason);
+                workspace
+                    .log("pod", json!({"runId": run.id, "pod": pod.name, "stage": pod.stage.name(), "reason": reason}));
+            }
+        }
+        for job in run.jobs().chain(ended) {
+            if earlier_form(before, job).is_none_or(|earlier| earlier.state != job.state) {
+                // Only the reason: a harness's own message may quote the spec.
+                let reason =
+                    job.ending.as_ref().and_then(|ending| ending.failure.as_ref()).map(|failure| &failure.reason);
+                workspace.log("job", json!({"runId": job.run, "jobId": job.id, "state": job.state, "reason": reason}));
+            }
+        }
+    }
+}
+
+fn earlier_form<'a>(before: Option<&'a Run>, job: &Job) -> Option<&'a Job> {
+    before?.jobs().find(|earlier| earlier.id == job.id)
+}
+
+/// Also raises the version of whatever it finds changed.
+fn writes_for(before: Option<&Run>, run: &mut Run, step: &mut Step, spec: Option<&Sealed>) -> Vec<Statement> {
+    let mut writes = Vec::new();
+    let mut has_changed = false;
+    for job in run.pods.iter_mut().flat_map(|pod| &mut *pod.jobs).chain(&mut step.ended) {
+        let earlier = earlier_form(before, job);
+        if earlier != Some(job) {
+            has_changed |= earlier.is_none_or(|earlier| earlier.state != job.state);
+            job.version += 1;
+            writes.push(if earlier.is_some() { jobs::update(job) } else { jobs::insert(job, spec) });
+        }
+    }
+    if has_changed || before.is_none_or(|before| before != run) {
+        run.version += 1;
+        writes.push(runs::save(before, run));
+    }
+    let forgotten = before.iter().flat_map(|before| &before.pods).filter(|pod| run.pod(pod.number).is_none());
+    writes.extend(forgotten.map(|pod| runs::delete_log(run.number, pod.number)));
+    writes.extend(step.ended.iter().filter_map(|job| Some(stats::count_ending(step.now, job.ending.as_ref()?))));
+    for record in step.records.drain(..) {
+        match record {
+            Record::View { job, text } => writes.extend(jobs::save_view(&job, &text)),
+            Record::Entry { job, version, list, text } => writes.push(jobs::insert_entry(&job, version, list, &text)),
+            Record::Log { pod, text } => writes.extend(run.id.as_ref().map(|_| runs::save_log(run.number, pod, &text))),
+            Record::Start { took, was_warm } => writes.push(stats::record_start(run.number, step.now, took, was_warm)),
+        }
+    }
+    writes
+}

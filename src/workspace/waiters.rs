@@ -1,0 +1,44 @@
+//! Requests that are held open until a run changes.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+
+use futures_channel::oneshot;
+
+use super::Workspace;
+use crate::ids::RunId;
+use crate::time::Timestamp;
+
+#[derive(Default)]
+pub struct Waiters(RefCell<BTreeMap<RunId, Vec<oneshot::Sender<()>>>>);
+
+impl Waiters {
+    pub fn wake(&self, run: &RunId) {
+        // Dropping a sender wakes its receiver.
+        self.0.borrow_mut().remove(run);
+    }
+
+    pub fn wake_all(&self) {
+        self.0.take();
+    }
+
+    fn forget_departed(&self, run: &RunId) {
+        let mut waiters = self.0.borrow_mut();
+        if let Some(senders) = waiters.get_mut(run) {
+            senders.retain(|sender| !sender.is_canceled());
+            if senders.is_empty() {
+                waiters.remove(run);
+            }
+        }
+    }
+}
+
+impl Workspace {
+    /// Returns when anything about the run or its jobs may have changed, or at the deadline.
+    pub(super) async fn next_change(&self, run: &RunId, deadline: Timestamp) {
+        let (sender, changed) = oneshot::channel();
+        self.waiters.0.borrow_mut().entry(run.clone()).or_default().push(sender);
+        self.host.within(deadline.since(self.host.now()), changed).await;
+        self.waiters.forget_departed(run);
+    }
+}
