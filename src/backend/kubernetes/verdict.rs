@@ -156,7 +156,9 @@ fn waiting_obstacle(pod: &Pod, status: &pod::ContainerStatus) -> Option<Obstacle
                 (Ending::failed(Failure::retryable("ImagePull", &message)), None)
             }
         }
-        "CreateContainerConfigError" if says(&["runasnonroot"]) => (permanent("ContainerConfig"), Some(Duration::ZERO)),
+        "CreateContainerConfigError" if says(&["runasnonroot", "non-root policy"]) => {
+            (permanent("ContainerConfig"), Some(Duration::ZERO))
+        }
         "CreateContainerConfigError"
         | "CreateContainerError"
         | "RunContainerError"
