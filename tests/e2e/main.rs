@@ -5,6 +5,9 @@ mod support;
 
 mod admission;
 mod apply;
+mod jobs;
 mod pod_shape;
-
+mod requests;
+mod runs;
+mod secrecy;
 mod workspaces;

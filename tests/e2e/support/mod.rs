@@ -14,7 +14,7 @@ use std::time::{Duration, Instant};
 
 pub use client::{Client, Reply, encode};
 pub use cluster::{Cluster, HARNESS_IMAGE, Namespace, PLAIN_IMAGE, kubectl, kubectl_with_input};
-pub use pool::{Pool, output, sh};
+pub use pool::{Pool, UNTIL_GO, output, sh};
 pub use process::{Finally, Process};
 pub use worker::{ADMIN_TOKEN, ALLOWED_ORIGIN, SECRETS_KEY, Worker};
 

@@ -52,6 +52,9 @@ impl Drop for Pool {
     }
 }
 
+/// A script that runs until another job of its run creates the file `go`.
+pub const UNTIL_GO: &str = "until test -e go; do sleep 0.1; done";
+
 /// The body that dispatches a shell script.
 pub fn sh(run_id: &str, job_id: &str, script: &str) -> Value {
     json!({ "runId": run_id, "jobId": job_id, "kind": "exec", "spec": { "command": ["sh", "-c", script] } })
