@@ -8,4 +8,5 @@ mod apply;
 mod connection;
 mod kubeconfig;
 mod platform;
+mod simulation;
 mod workspaces;

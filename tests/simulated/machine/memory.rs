@@ -27,7 +27,8 @@ pub fn peak() -> usize {
     PEAK.get()
 }
 
-pub fn reset_peak() {
+pub fn reset() {
+    IS_INSIDE.set(false);
     PEAK.set(HELD.get());
 }
 

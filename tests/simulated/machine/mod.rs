@@ -76,7 +76,7 @@ impl Machine {
 
     /// With nothing stored. The seed decides the object's random bytes.
     pub fn blank(seed: u64) -> Self {
-        memory::reset_peak();
+        memory::reset();
         let variables = [("ADMIN_TOKEN", ADMIN_TOKEN), ("SECRETS_KEY", SECRETS_KEY)];
         Self {
             platform: Rc::new(Platform::new(seed)),

@@ -1,0 +1,169 @@
+//! What callers asked for, and what they were told.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use edgepool::time::Timestamp;
+use serde_json::Value;
+
+use crate::cluster::LISTS;
+use crate::machine::Reply;
+
+/// In every token and spec, and so in nothing that comes out.
+pub const SECRET_MARK: &str = "SECRET-";
+
+/// Fails the history, and names the promise that it broke.
+macro_rules! promise {
+    ($name:literal, $holds:expr, $($detail:tt)+) => {
+        let holds: bool = $holds;
+        assert!(holds, "broken: {}: {}", $name, format_args!($($detail)+))
+    };
+}
+pub(super) use promise;
+
+#[derive(Clone, Debug)]
+pub enum Purpose {
+    Dispatch { job: String, attempt: u32 },
+    Poll { job: String, drains: bool },
+    Release { run: String },
+    Other,
+}
+
+/// Moments are numbers of requests, which order what happens at one instant.
+#[derive(Default)]
+pub struct JobRecord {
+    pub run: String,
+    pub body: Value,
+    pub points: i64,
+    pub attempts: u32,
+    /// Of its first and its latest dispatch.
+    pub first_moment: usize,
+    pub last_moment: usize,
+    /// How many registrations came before it.
+    pub connection: u32,
+    /// The earliest attempt that was answered with success, and its moment.
+    pub accepted: Option<(u32, usize)>,
+    pub refusals: u32,
+    /// When a caller first did something that may cancel it.
+    pub cancellable_from: Option<Timestamp>,
+    /// Its workspace was deleted.
+    pub is_forgotten: bool,
+    /// The view with the highest version so far.
+    pub view: Value,
+    pub drained: BTreeSet<u64>,
+}
+
+pub struct Release {
+    pub run: String,
+    pub moment: usize,
+    pub at: Timestamp,
+}
+
+pub struct Asked {
+    pub line: String,
+    pub purpose: Purpose,
+    pub moment: usize,
+    pub at: Timestamp,
+    pub patience: Duration,
+}
+
+#[derive(Default)]
+pub struct Ledger {
+    pub jobs: BTreeMap<String, JobRecord>,
+    pub releases: Vec<Release>,
+    /// Every answer's body, to search for secrets.
+    pub told: String,
+    pub may_fail_inside: bool,
+}
+
+pub fn has_ended(view: &Value) -> bool {
+    matches!(view["state"].as_str(), Some("done" | "failed" | "lost" | "cancelled"))
+}
+
+pub fn time(value: &Value) -> Timestamp {
+    Timestamp(value.as_i64().unwrap_or_else(|| panic!("{value} is no time")))
+}
+
+pub fn entry_numbers(view: &Value) -> impl Iterator<Item = u64> {
+    LISTS.iter().filter_map(|list| view[list].as_array()).flatten().map(|entry| entry["seq"].as_u64().unwrap())
+}
+
+impl Ledger {
+    pub fn record(&mut self, asked: &Asked, reply: &Reply) {
+        let Asked { line, moment, .. } = asked;
+        self.told.push_str(&reply.text);
+        let took = reply.at.since(asked.at);
+        promise!("every wait has a deadline", took <= asked.patience, "{line} took {took:?}");
+        let is_excused = self.may_fail_inside && reply.reason() == "storage_failed";
+        promise!("no input panics", reply.status < 500 || is_excused, "{line}: {}", reply.text);
+        if reply.status >= 400 {
+            promise!("every failure says why", !reply.reason().is_empty(), "{line}: {}", reply.text);
+        }
+        if reply.status == 429 {
+            promise!("a full queue says when to retry", reply.header("retry-after").is_some(), "{line}");
+        }
+        match (&asked.purpose, reply.status) {
+            (Purpose::Dispatch { job, attempt }, 200 | 202) => {
+                let record = self.jobs.get_mut(job).unwrap();
+                let this = (*attempt, *moment);
+                let is_new_again = reply.status == 202 && record.accepted.is_some_and(|first| first < this);
+                promise!("a job starts at most once", !is_new_again, "{line} made {job} a second time");
+                record.accepted = Some(record.accepted.map_or(this, |first| first.min(this)));
+                record.see(job, &reply.json);
+            }
+            (Purpose::Dispatch { job, .. }, 400 | 409 | 429) => self.jobs.get_mut(job).unwrap().refusals += 1,
+            (Purpose::Poll { job, drains }, 200) => {
+                let record = self.jobs.get_mut(job).unwrap();
+                record.see(job, &reply.json);
+                for number in entry_numbers(&reply.json).filter(|_| *drains) {
+                    promise!(
+                        "what a harness told us is kept",
+                        record.drained.insert(number),
+                        "{job} drained {number} twice"
+                    );
+                }
+            }
+            (Purpose::Poll { job, .. }, 404) => {
+                let record = &self.jobs[job];
+                let must_exist =
+                    record.accepted.is_some_and(|(_, accepted)| accepted < *moment) && !record.is_forgotten;
+                promise!("accepted means stored", !must_exist, "{job} is unknown");
+            }
+            (Purpose::Release { run }, 200 | 204) => {
+                self.releases.push(Release { run: run.clone(), moment: *moment, at: reply.at });
+            }
+            _ => {}
+        }
+    }
+
+    pub fn allow_cancelling(&mut self, now: Timestamp, is_meant: impl Fn(&str, &JobRecord) -> bool) {
+        for (_, record) in self.jobs.iter_mut().filter(|(id, record)| is_meant(id, record)) {
+            record.cancellable_from.get_or_insert(now);
+        }
+    }
+}
+
+impl JobRecord {
+    fn see(&mut self, id: &str, view: &Value) {
+        let has_text = |value: &Value| value.as_str().is_some_and(|text| !text.is_empty());
+        match view["state"].as_str() {
+            Some("queued" | "starting") => {
+                let has_reason = has_text(&view["waiting"]["on"]) && has_text(&view["waiting"]["message"]);
+                promise!("every wait has a reason", has_reason, "{view}");
+            }
+            Some("failed" | "lost") => {
+                let has_reason = has_text(&view["failure"]["reason"]) && has_text(&view["error"]);
+                promise!("every failure says why", has_reason, "{view}");
+            }
+            _ => {}
+        }
+        let (old, new) = (self.view["version"].as_u64(), view["version"].as_u64());
+        if old == new || (has_ended(&self.view) && old < new) {
+            let is_same = ["state", "failure", "result", "endedAt"].iter().all(|key| self.view[key] == view[key]);
+            promise!("final views stay", is_same, "{id} was {} and is {view}", self.view);
+        }
+        if old <= new {
+            self.view = view.clone();
+        }
+    }
+}

@@ -1,0 +1,75 @@
+//! Random histories of callers and faults, each followed by calm and by a check of every promise.
+//!
+//! `SEEDS=2000` runs the first 2,000 seeds and `SEEDS=500..900` a range. `SEED=17` replays one and prints its trace.
+
+mod callers;
+mod history;
+mod ledger;
+mod promises;
+mod queue;
+mod trace;
+mod verdicts;
+mod weather;
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::time::Instant;
+
+use history::History;
+
+use crate::machine::Machine;
+
+const DEFAULT_SEEDS: u64 = 100;
+const MOST_FAILURES: usize = 10;
+
+/// How often each kind of outcome was met, which shows what the histories reach.
+type Tally = BTreeMap<String, u64>;
+
+/// Returns what was broken, if anything, and the trace if it is wanted.
+fn simulate(seed: u64, is_traced: bool, tally: &mut Tally) -> (Option<String>, String) {
+    let machine = Machine::blank(seed);
+    let mut history = History::new(&machine, seed, is_traced);
+    let outcome = catch_unwind(AssertUnwindSafe(|| history.play(tally)));
+    let broken = outcome.err().map(|panic| match panic.downcast::<String>() {
+        Ok(message) => *message,
+        Err(other) => other.downcast_ref::<&str>().copied().unwrap_or("a panic").to_owned(),
+    });
+    (broken, if is_traced { trace::render(&history) } else { String::new() })
+}
+
+fn seeds() -> Range<u64> {
+    let Ok(text) = std::env::var("SEEDS") else { return 0..DEFAULT_SEEDS };
+    let (first, end) = text.split_once("..").unwrap_or(("0", &text));
+    let number = |text: &str| text.trim().parse().expect("SEEDS is a count, or a range such as 500..900");
+    number(first)..number(end)
+}
+
+#[test]
+fn every_history_keeps_the_promises() {
+    let mut tally = Tally::new();
+    if let Ok(seed) = std::env::var("SEED") {
+        let (broken, trace) = simulate(seed.trim().parse().expect("SEED is a number"), true, &mut tally);
+        println!("{trace}");
+        return assert_eq!(broken, None);
+    }
+    let (seeds, start) = (seeds(), Instant::now());
+    let failures =
+        seeds.clone().filter_map(|seed| Some(format!("SEED={seed}: {}", simulate(seed, false, &mut tally).0?)));
+    let failures: Vec<_> = failures.take(MOST_FAILURES).collect();
+    assert!(failures.is_empty(), "replay one with `SEED=n scripts/simulate`\n{}", failures.join("\n"));
+    println!("seeds {seeds:?} took {:.1?}: {tally:#?}", start.elapsed());
+    if seeds.end - seeds.start >= 2000 {
+        let missed: Vec<_> = verdicts::REASONS.iter().filter(|reason| !tally.contains_key(**reason)).collect();
+        assert!(missed.is_empty(), "no history reached {missed:?}");
+    }
+}
+
+#[test]
+fn a_seed_replays_exactly() {
+    let trace = |seed| simulate(seed, true, &mut Tally::new()).1;
+    for seed in 0..5 {
+        assert_eq!(trace(seed), trace(seed));
+    }
+    assert_ne!(trace(0), trace(1));
+}
