@@ -9,4 +9,5 @@ mod connection;
 mod kubeconfig;
 mod platform;
 mod simulation;
+mod stories;
 mod workspaces;

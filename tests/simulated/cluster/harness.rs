@@ -1,7 +1,8 @@
 //! The HTTP server in a pod.
 //!
 //! A job's spec says what it does: it takes `seconds` (for ever without them), `fails` or not, and yields `entries`,
-//! one a second and each padded with `entryBytes`, which go round the three lists that a read empties.
+//! one a second and each padded with `entryBytes`, which go round the three lists that a read empties. Its result is
+//! padded with `resultBytes`.
 
 use std::collections::BTreeMap;
 
@@ -55,19 +56,25 @@ impl Job {
         }
     }
 
+    fn filler(&self, size_field: &str) -> String {
+        "x".repeat(self.spec[size_field].as_u64().map_or(0, |bytes| bytes.try_into().unwrap()))
+    }
+
     fn read(&mut self, id: &str, now: Timestamp, call: &mut Call) -> Value {
         let state = self.state(now);
         call.reported = Some(state);
         let mut view = json!({"id": id, "state": state, "startedAt": self.started_at, "phase": "agent"});
         match state {
-            "done" => view["result"] = json!({"summary": format!("{id} is done"), "custom": self.spec["result"]}),
+            "done" => {
+                view["result"] = json!({"summary": format!("{id} is done"), "custom": self.filler("resultBytes")});
+            }
             "failed" => view["error"] = if self.stopped_at.is_some() { "stopped" } else { "the command failed" }.into(),
             _ => {}
         }
         let total = self.spec["entries"].as_u64().unwrap_or(0);
         let due = if state == "done" { total } else { now.since(self.started_at).as_secs().min(total) };
         call.entries = std::mem::replace(&mut self.entries_read, due)..due;
-        let text = "x".repeat(self.spec["entryBytes"].as_u64().map_or(0, |bytes| bytes.try_into().unwrap()));
+        let text = self.filler("entryBytes");
         for (list, turn) in LISTS.into_iter().zip(0..) {
             let entries = call.entries.clone().filter(|seq| seq % 3 == turn);
             view[list] = entries.map(|seq| json!({"seq": seq, "promptText": text})).collect();

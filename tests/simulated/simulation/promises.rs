@@ -179,7 +179,7 @@ impl History<'_> {
             let is_out = [told, &logs, &stored].iter().any(|text| text.contains(secret));
             promise!("secrets never come out", !is_out, "a pod's shared secret is out");
         }
-        let sealed = self.machine.sql("SELECT 1 FROM specs").len();
+        let sealed = self.machine.sql("SELECT 1 FROM jobs WHERE spec NOT NULL").len();
         promise!("a spec is erased once its job is delivered or ended", sealed == 0, "{sealed} are stored");
     }
 
