@@ -12,6 +12,8 @@ use crate::time::Timestamp;
 
 const FIRST_PAUSE: Duration = Duration::from_secs(1);
 const LONGEST_PAUSE: Duration = Duration::from_mins(5);
+/// The backoff and its cause live in memory, so the object must not hibernate during a pause.
+const LONGEST_NAP: Duration = Duration::from_secs(10);
 
 #[derive(Default)]
 pub struct WarmPool {
@@ -90,7 +92,7 @@ impl Engine {
             return Ok(());
         };
         if now < self.warm.refills_at {
-            self.warm.wake_at = self.warm.wake_at.into_iter().chain([self.warm.refills_at]).min();
+            self.warm.wake_at = self.warm.wake_at.into_iter().chain([self.warm.refills_at, now + LONGEST_NAP]).min();
             return Ok(());
         }
         for shape in missing {
