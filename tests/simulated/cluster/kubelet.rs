@@ -123,6 +123,7 @@ impl Cluster {
     pub(super) fn remove(&self, id: PodId) {
         if self.pod(id).gone_at.is_none() {
             self.end_processes(id, Death::Vanished);
+            self.state().pods[id].terminating_since.get_or_insert(self.clock.now());
             self.publish(id, "DELETED");
             self.state().pods[id].gone_at = Some(self.clock.now());
         }

@@ -50,7 +50,7 @@ fn a_create_that_lands_after_its_run_was_released_is_deleted() {
         world.submit("a");
         world.delete("/runs/a").expect(204);
         world.pass(secs(330));
-        assert_eq!((world.cluster.state().pods.len(), world.cluster.pods_of("a")), (1, vec![]));
+        assert_eq!((world.cluster.pods_where(|_| true), world.cluster.pods_of("a")), (vec![0], vec![]));
         assert!(world.cluster.live_pods().is_empty());
     }
 }

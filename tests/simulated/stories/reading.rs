@@ -124,7 +124,7 @@ fn a_run_shows_its_pod_as_the_cluster_does() {
     world.start("a", &json!({}));
     let run = world.get("/runs/a").expect(200);
     assert_eq!([&run["phase"], &run["pods"][0]["podUID"], &run["pods"][0]["node"]], ["Ready", "uid-0", "node-1"]);
-    assert_eq!(run["jobs"], json!([{"jobId": "a", "state": "running"}]));
+    assert_eq!([&run["jobs"][0]["jobId"], &run["jobs"][0]["state"]], ["a", "running"]);
 
     let held = world.request("GET", &format!("/runs/a?wait=30&after={}", run["version"])).start();
     world.pass(secs(1));

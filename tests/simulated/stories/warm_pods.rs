@@ -74,5 +74,7 @@ fn a_pool_that_cannot_start_is_refilled_ever_more_slowly() {
     world.cluster.set_plan(|| (Boot::InvalidImage, Temper::Honest));
     world.connect(&json!({"warmPool": [{"size": 2}]}), TOKEN);
     world.pass(secs(600));
-    assert!((4..130).contains(&world.cluster.calls(Verb::Create).len()));
+    let creates = world.cluster.calls(Verb::Create).len();
+    assert!((4..20).contains(&creates), "{creates}");
+    super::assert_mentions(&world.stats()["warmPods"]["error"], "InvalidImage");
 }

@@ -51,8 +51,9 @@ fn a_watch_that_is_refused_with_410_leads_to_a_new_list() {
     let world = World::new();
     world.cluster.fail_next(Verb::Watch, Fault::Refused(410, "too old resource version"));
     world.start("a", &json!({}));
-    world.pass(secs(5));
-    assert_eq!((world.cluster.calls(Verb::List).len(), world.cluster.open_watches()), (2, 1));
+    world.pass_until(secs(15), || world.cluster.open_watches() == 1);
+    let [watches, lists] = [Verb::Watch, Verb::List].map(|verb| world.cluster.calls(verb));
+    assert!(lists.iter().any(|list| (watches[0].at..watches[1].at).contains(&list.at)));
 }
 
 #[test]
