@@ -5,10 +5,10 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 macro_rules! checked_id {
-    ($(#[$doc:meta])* $name:ident, $check:ident) => {
-        $(#[$doc])*
+    ($(#[$attribute:meta])* $name:ident, $check:ident) => {
         #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
         #[cfg_attr(test, derive(schemars::JsonSchema))]
+        $(#[$attribute])*
         #[serde(try_from = "String")]
         pub struct $name(String);
 
@@ -36,26 +36,31 @@ macro_rules! checked_id {
 
 checked_id!(
     /// 1 to 128 of `A-Za-z0-9._-`.
+    #[cfg_attr(test, schemars(extend("pattern" = "^[A-Za-z0-9._-]{1,128}$")))]
     WorkspaceId,
     check_workspace_id
 );
 checked_id!(
     /// 1 to 256 characters, none of them a control character.
+    #[cfg_attr(test, schemars(extend("minLength" = 1, "maxLength" = 256)))]
     RunId,
     check_free_id
 );
 checked_id!(
     /// 1 to 256 characters, none of them a control character. Unique in its workspace.
+    #[cfg_attr(test, schemars(extend("minLength" = 1, "maxLength" = 256)))]
     JobId,
     check_free_id
 );
 checked_id!(
     /// 1 to 128 of `A-Za-z0-9._-`.
+    #[cfg_attr(test, schemars(extend("pattern" = "^[A-Za-z0-9._-]{1,128}$")))]
     ResourceId,
     check_workspace_id
 );
 checked_id!(
     /// 1 to 256 characters, none of them a control character. Unique among the workspace's applies in flight.
+    #[cfg_attr(test, schemars(extend("minLength" = 1, "maxLength" = 256)))]
     ApplyId,
     check_free_id
 );

@@ -10,7 +10,7 @@ use crate::time::Timestamp;
 
 /// 1 to 256 characters, compared exactly.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[cfg_attr(test, derive(schemars::JsonSchema), schemars(extend("minLength" = 1, "maxLength" = 256)))]
 #[serde(try_from = "String")]
 pub struct Label(Rc<str>);
 

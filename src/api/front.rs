@@ -1,7 +1,7 @@
 //! The stateless Worker's decisions: answer a request at once, or pass it on unread.
 
 use http::Method;
-use serde_json::json;
+use serde::Serialize;
 
 use super::error::ApiError;
 use super::message::Envelope;
@@ -13,6 +13,22 @@ use crate::settings::Settings;
 const ALLOWED_METHODS: &str = "GET, HEAD, PUT, POST, DELETE, PATCH";
 const ALLOWED_HEADERS: &str =
     "Content-Type, Authorization, X-Personal-Password, X-Connection-Id, X-Request-Id, Mcp-Protocol-Version";
+
+type Respond = fn() -> Response;
+
+/// What anyone may read, by path.
+pub(super) static DOCUMENTS: [(&str, Respond); 2] = [
+    ("/healthz", || Response::json(200, &Health { ok: true, version: env!("CARGO_PKG_VERSION") })),
+    ("/openapi.json", || Response::json_text(200, include_str!("openapi.json").to_owned())),
+];
+
+#[derive(Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct Health {
+    ok: bool,
+    /// edgepool's own.
+    version: &'static str,
+}
 
 pub enum Destination {
     Workspace(WorkspaceId),
@@ -39,11 +55,11 @@ pub fn answer(request: &Request, settings: &Settings, random: [u8; 16]) -> Respo
         (&Method::OPTIONS, _) => Ok(Response::empty(204)
             .header("access-control-allow-methods", ALLOWED_METHODS)
             .header("access-control-allow-headers", ALLOWED_HEADERS)),
-        (&Method::GET | &Method::HEAD, "/healthz") => {
-            Ok(Response::json(200, &json!({"ok": true, "version": env!("CARGO_PKG_VERSION")})))
-        }
-        (_, "/healthz") => Err(ApiError::WrongMethod("GET".to_owned())),
-        (_, path) => Err(split_workspace_path(path).err().unwrap_or(ApiError::UnknownRoute)),
+        (method, path) => match DOCUMENTS.iter().find(|(known, _)| *known == path) {
+            Some((_, respond)) if matches!(*method, Method::GET | Method::HEAD) => Ok(respond()),
+            Some(_) => Err(ApiError::WrongMethod("GET".to_owned())),
+            None => Err(split_workspace_path(path).err().unwrap_or(ApiError::UnknownRoute)),
+        },
     };
     envelope.seal_reply(reply)
 }

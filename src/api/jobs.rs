@@ -15,13 +15,13 @@ use crate::store::tokens::Scope;
 use crate::time::Timestamp;
 use crate::workspace::{EntriesWanted, StopOutcome, WorkspaceError};
 
-const MAX_WAIT_SECONDS: u64 = 55;
+pub(super) const MAX_WAIT_SECONDS: u64 = 55;
 /// The largest whole number that JSON carries exactly.
 pub(super) const MAX_VERSION: u64 = (1 << 53) - 1;
 
 /// A job. The fields of its harness's view, such as `result` and `progress`, stand beside these.
 #[derive(Serialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema), schemars(rename = "Job"))]
+#[cfg_attr(test, derive(schemars::JsonSchema), schemars(rename = "Job", extend("additionalProperties" = true)))]
 #[serde(rename_all = "camelCase")]
 pub struct JobView {
     job_id: JobId,

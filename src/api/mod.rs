@@ -12,6 +12,8 @@ mod fit;
 pub mod front;
 mod jobs;
 mod message;
+#[cfg(test)]
+mod openapi;
 mod router;
 mod routes;
 mod runs;

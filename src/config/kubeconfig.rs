@@ -34,6 +34,7 @@ pub struct Import {
     /// Every context of the file.
     pub contexts: Vec<String>,
     /// To review, complete and register.
+    #[cfg_attr(test, schemars(with = "super::schema::PartialConfig"))]
     pub config: Value,
     /// The fields and secrets that a registration still needs. Secrets are never copied from the file.
     pub missing_required: Vec<&'static str>,

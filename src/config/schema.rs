@@ -1,5 +1,7 @@
 //! The stored document's shape, for the OpenAPI document.
 
+use std::collections::BTreeMap;
+
 use schemars::JsonSchema;
 
 use super::limits::LimitSettings;
@@ -40,4 +42,12 @@ pub struct ManifestPayload {
     pub manifest: Manifest,
     #[serde(flatten)]
     pub limits: LimitSettings,
+}
+
+/// A `ConfigDocument` that may lack required fields.
+#[derive(JsonSchema)]
+#[serde(tag = "kind", rename_all = "lowercase")]
+pub enum PartialConfig {
+    Kubernetes { kubernetes: BTreeMap<String, String> },
+    Eks { eks: BTreeMap<String, String> },
 }

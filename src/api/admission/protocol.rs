@@ -40,10 +40,11 @@ pub static ROUTES: [(Method, &str, Operation); 6] = [
     (Method::POST, "/admission/v1/cancel", Operation::Cancel),
 ];
 
-/// The body of a POST, for the OpenAPI document. It is read in two steps, as the checks have a fixed order.
+// The body of a POST, for the OpenAPI document. It is read in two steps, as the checks have a fixed order.
 #[cfg(test)]
 #[derive(schemars::JsonSchema)]
 #[schemars(rename = "Admission{T}", rename_all = "camelCase")]
+#[expect(dead_code, reason = "only its schema is used")]
 pub struct Posted<T> {
     #[schemars(range(min = 1, max = 1))]
     pub protocol_version: u8,

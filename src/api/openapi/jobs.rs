@@ -1,0 +1,83 @@
+//! Jobs, runs and statistics.
+
+use serde_json::{Value, json};
+
+use super::operation::{Operation, operation};
+use crate::api::jobs::{JobView, MAX_VERSION, MAX_WAIT_SECONDS, StopResult};
+use crate::api::runs::{RunList, RunView};
+use crate::workspace::{NewJob, Stats};
+
+fn number(minimum: u64, maximum: u64) -> Value {
+    json!({ "type": "integer", "minimum": minimum, "maximum": maximum })
+}
+
+fn flag() -> Value {
+    json!({ "type": "boolean" })
+}
+
+fn text() -> Value {
+    json!({ "type": "string" })
+}
+
+impl Operation {
+    fn waits(self, until: &str) -> Self {
+        let description = format!("Seconds to hold the answer until {until}. Running out of time is no error.");
+        self.query("wait", &number(0, MAX_WAIT_SECONDS), &description)
+    }
+
+    fn shows_entries(self) -> Self {
+        self.query("after", &number(0, MAX_VERSION), "Adds the spans, follow-ups and call metrics since this version.")
+            .query("drain", &flag(), "Adds those that were not drained before. Needs the scope `dispatch`.")
+            .query("maxBytes", &number(1, MAX_VERSION), "Defers entries and trims texts to fit, and sets `truncated`.")
+    }
+}
+
+pub fn jobs() -> Vec<Operation> {
+    vec![
+        operation("POST /jobs", "dispatch", "Dispatch a job")
+            .about("It is stored before the answer, and goes on without the caller. The same id again starts nothing.")
+            .waits("the job has left `queued` and `starting`")
+            .shows_entries()
+            .takes::<NewJob>()
+            .answers::<JobView>(202, "The job is new.")
+            .answers::<JobView>(200, "The job was known.")
+            .fails(409, "There is no connection, the run's pod is lost, or the id is another run's.")
+            .fails(429, "The queue or the run is full. `Retry-After` says when to try again."),
+        operation("GET /jobs/{jobId}", "getJob", "Read a job")
+            .waits("the job has ended, or its version is above `after`")
+            .shows_entries()
+            .answers::<JobView>(200, "The job."),
+        operation("DELETE /jobs/{jobId}", "stopJob", "Stop a job")
+            .about("It stays `running` until its harness confirms. After a grace period its pod is deleted.")
+            .query("release", &flag(), "Releases its run too. An id that names no job is then tried as a run's.")
+            .answers::<StopResult>(200, "What became of it."),
+    ]
+}
+
+pub fn runs() -> Vec<Operation> {
+    vec![
+        operation("GET /runs", "listRuns", "List the runs, newest first")
+            .query("phase", &json!({ "$ref": "#/components/schemas/Phase" }), "Only the runs in this phase.")
+            .paged()
+            .answers::<RunList>(200, "One page."),
+        operation("GET /runs/{runId}", "getRun", "Read a run")
+            .waits("the run has ended, or its version is above `after`")
+            .query("after", &number(0, MAX_VERSION), "The version that the caller has.")
+            .answers::<RunView>(200, "The run."),
+        operation("POST /runs/{runId}/keepalive", "keepAlive", "Restart a run's idle clock")
+            .answers::<RunView>(200, "The run."),
+        operation("GET /runs/{runId}/logs", "getLogs", "Read a pod's log")
+            .query("image", &text(), "The image variant whose pod to read. Defaults to `default`.")
+            .query("container", &text(), "Defaults to the harness's.")
+            .query("tailLines", &number(0, 1_000_000), "Starts this many lines from the end.")
+            .query("sinceTime", &text(), "Starts at this time: epoch milliseconds or RFC 3339.")
+            .query("follow", &flag(), "Streams until the container ends, or for 15 minutes.")
+            .query("timestamps", &flag(), "Puts its time before each line. A saved tail has no times.")
+            .answers_text("The log, or its saved tail once the pod is gone.")
+            .answers_nothing("The container has not started.")
+            .fails(502, "The cluster could not be asked."),
+        operation("DELETE /runs/{runId}", "releaseRun", "Release a run")
+            .answers_nothing("Its pods will be deleted and its unfinished jobs are cancelled, or it was unknown."),
+        operation("GET /stats", "getStats", "Read the pool's statistics").answers::<Stats>(200, "The statistics."),
+    ]
+}

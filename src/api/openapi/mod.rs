@@ -1,0 +1,136 @@
+//! Writes `openapi.json` from the route tables and the wire types. Only tests compile this: the Worker serves the file.
+
+mod admission;
+mod jobs;
+mod operation;
+mod pool;
+mod schemas;
+mod workspaces;
+
+use std::collections::BTreeSet;
+
+use http::Method;
+use serde_json::{Map, Value, json};
+
+use self::operation::{Operation, usual_errors};
+use self::schemas::Schemas;
+use super::admission::protocol;
+use super::front;
+use super::routes::{Access, ROUTES};
+use crate::ids::{ApplyId, JobId, ResourceId, RunId, WorkspaceId};
+
+const WORKSPACE: &str = "/workspaces/{workspaceId}";
+const FILE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/src/api/openapi.json");
+
+/// A tag, what it is about, the start of its paths, and its operations.
+fn groups() -> Vec<(&'static str, &'static str, &'static str, Vec<Operation>)> {
+    vec![
+        ("Deployment", "What belongs to no workspace.", "", workspaces::deployment()),
+        ("Workspaces", "A workspace has one pool, and its own runs and tokens.", WORKSPACE, workspaces::operations()),
+        ("Pool", "The connection to a cluster or to another scheduler.", WORKSPACE, pool::connection()),
+        ("Jobs", "A job runs at most once, in the pod of its run.", WORKSPACE, jobs::jobs()),
+        ("Runs", "A run is a sequence of jobs that share a pod.", WORKSPACE, jobs::runs()),
+        ("Apply", "Kubernetes objects, applied to the pool's cluster.", WORKSPACE, pool::apply()),
+        ("Resources", "Scarce things whose slots the admission protocol hands out.", WORKSPACE, admission::resources()),
+        ("Admission", "The protocol that hands out slots. It has its own errors.", WORKSPACE, admission::protocol()),
+    ]
+}
+
+/// Every route that is served, with the token that it needs.
+fn routes() -> Vec<(Method, String, Option<&'static str>)> {
+    let ordinary = ROUTES.iter().map(|route| (route.method.clone(), route.path, Some(needs(route.access))));
+    let admission = protocol::ROUTES.iter().map(|(method, path, operation)| {
+        (method.clone(), *path, (*operation != protocol::Operation::Health).then_some("the scope `admission`"))
+    });
+    let inside = ordinary.chain(admission).map(|(method, path, needs)| (method, format!("{WORKSPACE}{path}"), needs));
+    let public = front::DOCUMENTS.iter().map(|(path, _)| (Method::GET, (*path).to_owned(), None));
+    inside.chain(public).chain([(Method::GET, "/workspaces".to_owned(), Some(needs(Access::Admin)))]).collect()
+}
+
+fn needs(access: Access) -> &'static str {
+    match access {
+        Access::Admin => "the admin token",
+        Access::AnyToken => "any token of the workspace",
+        Access::Read => "the scope `read`",
+        Access::ReadRuns => "the scope `read` or `dispatch`",
+        Access::Dispatch => "the scope `dispatch`",
+        Access::Manage => "the scope `manage`",
+    }
+}
+
+fn path_parameters(schemas: &mut Schemas) -> Map<String, Value> {
+    let types = &mut schemas.requests;
+    let parameters = [
+        ("workspaceId", types.subschema_for::<WorkspaceId>()),
+        ("tokenId", schemars::json_schema!({ "type": "string", "minLength": 1 })),
+        ("jobId", types.subschema_for::<JobId>()),
+        ("runId", types.subschema_for::<RunId>()),
+        ("applyId", types.subschema_for::<ApplyId>()),
+        ("resourceId", types.subschema_for::<ResourceId>()),
+    ];
+    let described = |name, schema| json!({ "in": "path", "name": name, "required": true, "schema": schema });
+    parameters.into_iter().map(|(name, schema)| (name.to_owned(), described(name, schema))).collect()
+}
+
+fn document() -> Value {
+    let (mut schemas, routes) = (Schemas::new(), routes());
+    let (mut paths, mut tags) = (json!({}), Vec::new());
+    for (tag, description, prefix, operations) in groups() {
+        tags.push(json!({ "name": tag, "description": description }));
+        for operation in operations {
+            let (method, path) = (operation.method.clone(), format!("{prefix}{}", operation.path));
+            let route = routes.iter().find(|route| route.0 == method && route.1 == path);
+            let (.., needs) = route.unwrap_or_else(|| panic!("{method} {path} is described, but not served"));
+            paths[&path][method.as_str().to_lowercase()] = operation.render(tag, &path, *needs, &mut schemas);
+        }
+    }
+    json!({
+        "openapi": "3.1.0",
+        "info": {
+            "title": "edgepool",
+            "version": env!("CARGO_PKG_VERSION"),
+            "description": "Runs jobs on your own Kubernetes cluster, one pod per run. \
+                Times are milliseconds since the Unix epoch. Every answer carries `X-Request-Id`.",
+        },
+        "servers": [{ "url": "/" }],
+        "security": [{ "token": [] }],
+        "tags": tags,
+        "paths": paths,
+        "components": {
+            "securitySchemes": {
+                "token": { "type": "http", "scheme": "bearer", "description": "`ADMIN_TOKEN`, or a workspace's token." },
+            },
+            "parameters": path_parameters(&mut schemas),
+            "responses": usual_errors(&mut schemas),
+            "schemas": schemas.into_components(),
+        },
+    })
+}
+
+#[test]
+fn the_committed_document_is_current() {
+    let text = format!("{:#}\n", document());
+    if std::env::var_os("UPDATE_OPENAPI").is_some() {
+        std::fs::write(FILE, &text).unwrap();
+    }
+    assert!(std::fs::read_to_string(FILE).unwrap() == text, "src/api/openapi.json is out of date: run scripts/openapi");
+}
+
+#[test]
+fn every_route_is_described_once() {
+    let document = document();
+    let mut ids = BTreeSet::new();
+    for (method, path, _) in routes() {
+        let id = document["paths"][&path][method.as_str().to_lowercase()]["operationId"].as_str();
+        let id = id.unwrap_or_else(|| panic!("{method} {path} is served: describe it in src/api/openapi/"));
+        assert!(ids.insert(id), "two operations are called {id}");
+    }
+}
+
+/// schemars would number the second of two types that share a name, and the client would inherit that.
+#[test]
+fn no_two_types_share_a_name() {
+    for name in document()["components"]["schemas"].as_object().unwrap().keys() {
+        assert!(!name.ends_with(|last: char| last.is_ascii_digit()), "give {name} a `schemars(rename)`");
+    }
+}

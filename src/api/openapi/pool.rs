@@ -1,0 +1,66 @@
+//! The connection, and applying objects to its cluster.
+
+use serde_json::json;
+
+use super::operation::{Operation, operation};
+use crate::api::connection::{ConnectionView, CurrentConnection, ImportRequest, Registration, SecretRotation};
+use crate::api::connection_form::Descriptor;
+use crate::api::connection_test::TestRequest;
+use crate::api::setup::{SetupReport, SetupRequest};
+use crate::apply::{ApplyReport, ApplyRequest};
+use crate::backend::TestResult;
+use crate::config::kubeconfig::Import;
+
+const BUSY: &str = "Too many applies are under way. `Retry-After` says when to try again.";
+const REFUSED: &str = "The edge cannot honour the config, or a secret is missing. `details.remedy` has the way out.";
+
+pub fn connection() -> Vec<Operation> {
+    vec![
+        operation("GET /runner-pool/connection", "getConnection", "Read the connection")
+            .answers::<CurrentConnection>(200, "The connection, without its secrets."),
+        operation("POST /runner-pool/connection", "connect", "Register or replace the connection")
+            .about("The pool is not contacted. Live runs stay on the config that they started with.")
+            .takes::<Registration>()
+            .answers::<ConnectionView>(201, "The stored connection.")
+            .fails(422, REFUSED),
+        operation("DELETE /runner-pool/connection", "disconnect", "Remove the connection")
+            .answers_nothing("It is removed and its live runs are released, or there was none."),
+        operation("PUT /runner-pool/connection/secrets", "replaceSecrets", "Replace the connection's secrets")
+            .about("Live runs use the new ones at once.")
+            .takes::<SecretRotation>()
+            .answers::<ConnectionView>(200, "The stored connection.")
+            .fails(409, "There is no connection.")
+            .fails(422, "A secret that the config needs is missing."),
+        operation("GET /runner-pool/provider", "describeProvider", "Describe the form for a kind of pool")
+            .query("kind", &json!({ "type": "string" }), "Defaults to the stored kind, then to `manifest`.")
+            .answers::<Descriptor>(200, "The form's fields and stored values.")
+            .fails(422, "There is no such kind."),
+        operation("POST /runner-pool/connection/test", "testConnection", "Test a connection")
+            .takes::<TestRequest>()
+            .answers::<TestResult>(200, "The checks, whether they passed or not.")
+            .fails(409, "`stored` was asked for, and there is no connection.")
+            .fails(422, REFUSED),
+        operation("POST /runner-pool/import", "importKubeconfig", "Turn a kubeconfig into a config to review")
+            .takes::<ImportRequest>()
+            .answers::<Import>(200, "The config, and what stands in its way. Nothing was stored."),
+        operation("POST /runner-pool/setup", "setUp", "Set a pool up in one step")
+            .about("Applies a namespace with least-privilege access, then registers and tests a connection to it.")
+            .takes::<SetupRequest>()
+            .answers::<SetupReport>(200, "What was done or, without a token, the YAML to apply by hand.")
+            .fails(422, REFUSED)
+            .fails(429, BUSY),
+    ]
+}
+
+pub fn apply() -> Vec<Operation> {
+    vec![
+        operation("POST /apply", "apply", "Apply objects, in order")
+            .about("An apply stops at its first error, and lives only as long as its request.")
+            .takes::<ApplyRequest>()
+            .answers::<ApplyReport>(200, "What became of each object, whether it was applied or not.")
+            .fails(409, "The workspace has no cluster, or an apply with this id is under way.")
+            .fails(429, BUSY),
+        operation("DELETE /apply/{applyId}", "cancelApply", "Cancel an apply")
+            .answers_nothing("It ends at once, though never between a delete and its create; or it was unknown."),
+    ]
+}

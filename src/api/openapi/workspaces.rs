@@ -1,0 +1,37 @@
+//! The deployment, its workspaces and their tokens.
+
+use super::operation::{Operation, operation};
+use crate::api::directory::WorkspaceList;
+use crate::api::front::Health;
+use crate::api::tokens::{CreatedToken, TokenList};
+use crate::api::workspaces::WorkspaceSummary;
+use crate::workspace::NewToken;
+
+pub fn deployment() -> Vec<Operation> {
+    vec![
+        operation("GET /healthz", "getHealth", "Check that the Worker is up").answers::<Health>(200, "It is."),
+        operation("GET /openapi.json", "getOpenApi", "Read this document")
+            .answers::<serde_json::Map<String, serde_json::Value>>(200, "OpenAPI 3.1."),
+        operation("GET /workspaces", "listWorkspaces", "List the workspaces")
+            .paged()
+            .answers::<WorkspaceList>(200, "One page, in the order of their ids."),
+    ]
+}
+
+pub fn operations() -> Vec<Operation> {
+    vec![
+        operation("PUT", "createWorkspace", "Create a workspace")
+            .answers::<WorkspaceSummary>(201, "It is new.")
+            .answers::<WorkspaceSummary>(200, "It existed."),
+        operation("GET", "getWorkspace", "Read a workspace").answers::<WorkspaceSummary>(200, "The workspace."),
+        operation("DELETE", "deleteWorkspace", "Delete a workspace")
+            .answers_nothing("Its pods will be deleted, and then its data."),
+        operation("POST /tokens", "createToken", "Create a token")
+            .takes::<NewToken>()
+            .answers::<CreatedToken>(201, "The token, shown only this once.")
+            .fails(409, "The workspace has too many tokens."),
+        operation("GET /tokens", "listTokens", "List the live tokens").answers::<TokenList>(200, "Their records."),
+        operation("DELETE /tokens/{tokenId}", "revokeToken", "Revoke a token")
+            .answers_nothing("It is refused from now on, or was unknown."),
+    ]
+}
