@@ -1,0 +1,60 @@
+import type { ErrorBody, Issue } from "./types.ts";
+
+/** The base of every error that a call can end in. An aborted call throws its signal's reason instead. */
+export class EdgepoolError extends Error {
+  override name = "EdgepoolError";
+}
+
+/** edgepool answered, and refused. */
+export class ApiError extends EdgepoolError {
+  override name = "ApiError";
+  readonly status: number;
+  readonly code: string;
+  /** Stable, for programs: `no_connection`, `custom_tls_unsupported` and so on. */
+  readonly reason: string;
+  readonly remedy: string | undefined;
+  readonly issues: Issue[];
+  readonly requestId: string;
+  readonly retryAfterMs: number | undefined;
+
+  constructor(status: number, body: ErrorBody, retryAfterMs?: number) {
+    super(body.message);
+    this.status = status;
+    this.code = body.code;
+    this.reason = body.details.reason;
+    this.remedy = body.details.remedy;
+    this.issues = body.issues ?? [];
+    this.requestId = body.requestId;
+    this.retryAfterMs = retryAfterMs;
+  }
+}
+
+/** Something other than edgepool answered, such as a login page or a proxy. */
+export class UnexpectedAnswerError extends EdgepoolError {
+  override name = "UnexpectedAnswerError";
+  readonly status: number;
+
+  constructor(origin: string, status: number) {
+    // A browser hides a redirect's status.
+    const what = status === 0 || (status >= 300 && status < 400) ? "a redirect" : `status ${status}`;
+    super(`${origin} answered with ${what}, and not as edgepool does; check the URL and any proxy in front of it`);
+    this.status = status;
+  }
+}
+
+/** No whole answer arrived. The request may still have taken effect. */
+export class NetworkError extends EdgepoolError {
+  override name = "NetworkError";
+}
+
+/** No whole answer arrived in time. The request may still have taken effect. */
+export class TimeoutError extends NetworkError {
+  override name = "TimeoutError";
+}
+
+/** Whether the same call may succeed later with nothing changed. A 503 without `Retry-After` names a setting to mend. */
+export function isTransient(error: unknown): boolean {
+  if (error instanceof ApiError) return [429, 500, 502].includes(error.status) || error.retryAfterMs !== undefined;
+  if (error instanceof UnexpectedAnswerError) return error.status === 429 || error.status >= 500;
+  return error instanceof NetworkError;
+}

@@ -1,0 +1,11 @@
+export { AdmissionClient, NotAdmittedError } from "./admission/client.ts";
+export type { Acquired, AcquireOptions, AdmissionOptions, Refusal } from "./admission/client.ts";
+export { LeaseLostError, type Lease } from "./admission/lease.ts";
+export { AdmissionError, type Admitted, type SlotOutcome, type SlotRequest } from "./admission/protocol.ts";
+export { Edgepool } from "./edgepool.ts";
+export { ApiError, EdgepoolError, isTransient, NetworkError, TimeoutError, UnexpectedAnswerError } from "./errors.ts";
+export { execResult, hasEnded, type ExecResult, type RunJobOptions, type WaitOptions } from "./jobs.ts";
+export type { FollowOptions, LogSource } from "./logs.ts";
+export type { CallOptions, ClientOptions } from "./transport.ts";
+export type * from "./types.ts";
+export type { Workspace } from "./workspace.ts";

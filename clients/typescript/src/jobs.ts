@@ -1,0 +1,105 @@
+import { EdgepoolError } from "./errors.ts";
+import { LogFollower } from "./logs.ts";
+import { sleep } from "./time.ts";
+import { PATIENT_RETRIES } from "./transport.ts";
+import type { Job, NewJob, Waiting } from "./types.ts";
+import type { Workspace } from "./workspace.ts";
+
+export interface WaitOptions {
+  signal?: AbortSignal;
+  /** Called with each new version of the job, which holds the spans, follow-ups and call metrics since the last. */
+  onUpdate?: (job: Job) => void;
+  /** Called when the reason why the job waits changes, or its place in the queue. */
+  onWaiting?: (waiting: Waiting) => void;
+}
+
+export interface RunJobOptions extends WaitOptions {
+  /** Called with what the pod logs from the dispatch on. Where no log can be read, with the result's `outputTail`. */
+  onOutput?: (text: string) => void;
+}
+
+/** The result of a job of the kind `exec`. */
+export interface ExecResult {
+  exitCode: number;
+  outputTail: string;
+}
+
+const HOLD_SECONDS = 25;
+/** A move up the queue is no new version, so only asking shows it. */
+const HOLD_SECONDS_IN_QUEUE = 3;
+/** A job's end can be known a moment before its last lines are in the log. */
+const PAUSES_FOR_LAST_LINES_MS = [0, 100, 400];
+
+export function hasEnded(job: Pick<Job, "state">): boolean {
+  return !["queued", "starting", "running"].includes(job.state);
+}
+
+/** `undefined` for a job that has no such result. A result is the harness's word, so its shape is checked. */
+export function execResult(job: Job): ExecResult | undefined {
+  const { exitCode, outputTail } = (job.result ?? {}) as Partial<Record<string, unknown>>;
+  if (typeof exitCode !== "number") return undefined;
+  return { exitCode, outputTail: typeof outputTail === "string" ? outputTail : "" };
+}
+
+export async function waitForJob(workspace: Workspace, jobId: string, options: WaitOptions = {}): Promise<Job> {
+  const { signal, onUpdate, onWaiting } = options;
+  const reasonOf = (job?: Job) => JSON.stringify([job?.waiting?.on, job?.waiting?.message, job?.waiting?.position]);
+  for (let last: Job | undefined; ;) {
+    const wait = last && (last.state === "queued" ? HOLD_SECONDS_IN_QUEUE : HOLD_SECONDS);
+    const job = await workspace.getJob(
+      jobId,
+      { after: last?.version ?? 0, wait },
+      { signal, retries: PATIENT_RETRIES },
+    );
+    if (job.version !== last?.version) onUpdate?.(job);
+    if (job.waiting && reasonOf(job) !== reasonOf(last)) onWaiting?.(job.waiting);
+    if (hasEnded(job)) return job;
+    last = job;
+  }
+}
+
+export async function runJob(workspace: Workspace, job: NewJob, options: RunJobOptions = {}): Promise<Job> {
+  const { signal, onOutput } = options;
+  const dispatch = () => workspace.dispatch(job, {}, { signal });
+  const wait = () => waitForJob(workspace, job.jobId, options);
+  if (!onOutput) return dispatch().then(wait);
+
+  const { executionId } = job.spec;
+  const runId = job.runId ?? (typeof executionId === "string" && executionId ? executionId : job.jobId);
+  const log = new LogFollower(workspace, runId, { image: job.options?.image, signal });
+  // Passes over the output of the run's earlier jobs.
+  await log.catchUp(50).catch(ignoreApiFailure);
+  await dispatch();
+
+  let isSilent = true as boolean;
+  const emit = (text = "") => {
+    if (!text) return;
+    isSilent = false;
+    onOutput(text);
+  };
+  const ended = await whileFollowing(log, emit, wait);
+  const tail = execResult(ended)?.outputTail ?? "";
+  for (const pause of PAUSES_FOR_LAST_LINES_MS) {
+    await sleep(pause, signal);
+    emit(await log.catchUp().catch(ignoreApiFailure));
+    if (log.cursor.recent.includes(tail.slice(-200))) break;
+  }
+  if (isSilent) emit(tail);
+  return ended;
+}
+
+async function whileFollowing<T>(log: LogFollower, emit: (text: string) => void, work: () => Promise<T>): Promise<T> {
+  const stop = new AbortController();
+  const follow = async () => {
+    for await (const text of log.follow(stop.signal)) emit(text);
+  };
+  const following = follow().catch((error: unknown) => (stop.signal.aborted ? undefined : ignoreApiFailure(error)));
+  const working = work().finally(() => stop.abort());
+  return (await Promise.all([working, following]))[0];
+}
+
+/** The job matters more than its log. */
+function ignoreApiFailure(error: unknown): undefined {
+  if (!(error instanceof EdgepoolError)) throw error;
+  return undefined;
+}

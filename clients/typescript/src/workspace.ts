@@ -1,0 +1,181 @@
+import { AdmissionClient, type AdmissionOptions } from "./admission/client.ts";
+import { runJob, waitForJob, type RunJobOptions, type WaitOptions } from "./jobs.ts";
+import { LogFollower, type FollowOptions } from "./logs.ts";
+import { segment, type Call, type CallOptions, type Transport } from "./transport.ts";
+import type { Answer, Body, Job, NewJob, Query } from "./types.ts";
+
+/** A test or a set-up talks to the cluster, and may start a pod. */
+const CLUSTER_TIME_MS = 360_000;
+/** The most that an apply may ask for. */
+const LONGEST_APPLY_MS = 3_600_000;
+
+/** The routes of one workspace, and the helpers that are built on them. */
+export class Workspace {
+  readonly id: string;
+  readonly #transport: Transport;
+
+  constructor(transport: Transport, id: string) {
+    this.id = id;
+    this.#transport = transport;
+  }
+
+  /** Dispatches a job and follows it to its end. A job that fails is returned, not thrown. */
+  runJob(job: NewJob, options?: RunJobOptions): Promise<Job> {
+    return runJob(this, job, options);
+  }
+
+  /** Follows a job to its end, through short outages. An abort ends the wait and leaves the job alone. */
+  waitForJob(jobId: string, options?: WaitOptions): Promise<Job> {
+    return waitForJob(this, jobId, options);
+  }
+
+  /** A run's log from before its pod starts until the pod ends, with nothing repeated after a reconnect. */
+  followLogs(runId: string, options: FollowOptions = {}): AsyncGenerator<string> {
+    return new LogFollower(this, runId, options).follow();
+  }
+
+  admission(options: Pick<AdmissionOptions, "executionId" | "pollMs" | "timeoutMs">): AdmissionClient {
+    const { url, ...access } = this.#transport.endpoint;
+    return new AdmissionClient({ ...access, ...options, baseUrl: `${url}${this.#path("/admission")}` });
+  }
+
+  create(options?: CallOptions): Promise<Answer<"createWorkspace">> {
+    return this.#json({ method: "PUT", path: "" }, options);
+  }
+
+  get(options?: CallOptions): Promise<Answer<"getWorkspace">> {
+    return this.#json({ method: "GET", path: "" }, options);
+  }
+
+  delete(options?: CallOptions): Promise<void> {
+    return this.#json({ method: "DELETE", path: "" }, options);
+  }
+
+  stats(options?: CallOptions): Promise<Answer<"getStats">> {
+    return this.#json({ method: "GET", path: "/stats" }, options);
+  }
+
+  createToken(body: Body<"createToken">, options?: CallOptions): Promise<Answer<"createToken">> {
+    return this.#json({ method: "POST", path: "/tokens", body }, options);
+  }
+
+  listTokens(options?: CallOptions): Promise<Answer<"listTokens">> {
+    return this.#json({ method: "GET", path: "/tokens" }, options);
+  }
+
+  revokeToken(tokenId: string, options?: CallOptions): Promise<void> {
+    return this.#json({ method: "DELETE", path: `/tokens/${segment(tokenId)}` }, options);
+  }
+
+  getConnection(options?: CallOptions): Promise<Answer<"getConnection">> {
+    return this.#json({ method: "GET", path: "/runner-pool/connection" }, options);
+  }
+
+  connect(body: Body<"connect">, options?: CallOptions): Promise<Answer<"connect">> {
+    return this.#json({ method: "POST", path: "/runner-pool/connection", body }, options);
+  }
+
+  disconnect(options?: CallOptions): Promise<void> {
+    return this.#json({ method: "DELETE", path: "/runner-pool/connection" }, options);
+  }
+
+  replaceSecrets(body: Body<"replaceSecrets">, options?: CallOptions): Promise<Answer<"replaceSecrets">> {
+    return this.#json({ method: "PUT", path: "/runner-pool/connection/secrets", body }, options);
+  }
+
+  testConnection(body: Body<"testConnection">, options?: CallOptions): Promise<Answer<"testConnection">> {
+    return this.#json({ method: "POST", path: "/runner-pool/connection/test", body, heldMs: CLUSTER_TIME_MS }, options);
+  }
+
+  describeProvider(query?: Query<"describeProvider">, options?: CallOptions): Promise<Answer<"describeProvider">> {
+    return this.#json({ method: "GET", path: "/runner-pool/provider", query }, options);
+  }
+
+  importKubeconfig(body: Body<"importKubeconfig">, options?: CallOptions): Promise<Answer<"importKubeconfig">> {
+    return this.#json({ method: "POST", path: "/runner-pool/import", body, repeatable: true }, options);
+  }
+
+  setUp(body: Body<"setUp">, options?: CallOptions): Promise<Answer<"setUp">> {
+    return this.#json({ method: "POST", path: "/runner-pool/setup", body, heldMs: CLUSTER_TIME_MS }, options);
+  }
+
+  apply(body: Body<"apply">, options?: CallOptions): Promise<Answer<"apply">> {
+    return this.#json({ method: "POST", path: "/apply", body, heldMs: body.timeoutMs ?? LONGEST_APPLY_MS }, options);
+  }
+
+  cancelApply(applyId: string, options?: CallOptions): Promise<void> {
+    return this.#json({ method: "DELETE", path: `/apply/${segment(applyId)}` }, options);
+  }
+
+  /** The job's id makes this safe to repeat. */
+  dispatch(body: NewJob, query?: Query<"dispatch">, options?: CallOptions): Promise<Answer<"dispatch">> {
+    return this.#json({ method: "POST", path: "/jobs", body, ...polling(query) }, options);
+  }
+
+  getJob(jobId: string, query?: Query<"getJob">, options?: CallOptions): Promise<Answer<"getJob">> {
+    return this.#json({ method: "GET", path: `/jobs/${segment(jobId)}`, ...polling(query) }, options);
+  }
+
+  stopJob(jobId: string, query?: Query<"stopJob">, options?: CallOptions): Promise<Answer<"stopJob">> {
+    return this.#json({ method: "DELETE", path: `/jobs/${segment(jobId)}`, query }, options);
+  }
+
+  listRuns(query?: Query<"listRuns">, options?: CallOptions): Promise<Answer<"listRuns">> {
+    return this.#json({ method: "GET", path: "/runs", query }, options);
+  }
+
+  getRun(runId: string, query?: Query<"getRun">, options?: CallOptions): Promise<Answer<"getRun">> {
+    return this.#json({ method: "GET", path: `/runs/${segment(runId)}`, ...polling(query) }, options);
+  }
+
+  keepAlive(runId: string, options?: CallOptions): Promise<Answer<"keepAlive">> {
+    return this.#json({ method: "POST", path: `/runs/${segment(runId)}/keepalive`, repeatable: true }, options);
+  }
+
+  releaseRun(runId: string, options?: CallOptions): Promise<void> {
+    return this.#json({ method: "DELETE", path: `/runs/${segment(runId)}` }, options);
+  }
+
+  /** One request for the log, piece by piece. It is not retried; `followLogs` is. */
+  getLogs(runId: string, query?: Query<"getLogs">, options?: CallOptions): AsyncGenerator<string> {
+    const path = this.#path(`/runs/${segment(runId)}/logs`);
+    return this.#transport.text({ method: "GET", path, query }, query?.follow === true, options);
+  }
+
+  listResources(options?: CallOptions): Promise<Answer<"listResources">> {
+    return this.#json({ method: "GET", path: "/admission/resources" }, options);
+  }
+
+  putResource(resourceId: string, body: Body<"putResource">, options?: CallOptions): Promise<Answer<"putResource">> {
+    return this.#json({ method: "PUT", path: `/admission/resources/${segment(resourceId)}`, body }, options);
+  }
+
+  getResource(resourceId: string, options?: CallOptions): Promise<Answer<"getResource">> {
+    return this.#json({ method: "GET", path: `/admission/resources/${segment(resourceId)}` }, options);
+  }
+
+  deleteResource(resourceId: string, options?: CallOptions): Promise<void> {
+    return this.#json({ method: "DELETE", path: `/admission/resources/${segment(resourceId)}` }, options);
+  }
+
+  listSlotRequests(
+    resourceId: string,
+    query?: Query<"listSlotRequests">,
+    options?: CallOptions,
+  ): Promise<Answer<"listSlotRequests">> {
+    return this.#json({ method: "GET", path: `/admission/resources/${segment(resourceId)}/requests`, query }, options);
+  }
+
+  #json<T>(call: Call, options?: CallOptions): Promise<T> {
+    return this.#transport.json({ ...call, path: this.#path(call.path) }, options);
+  }
+
+  #path(below: string): string {
+    return `/workspaces/${segment(this.id)}${below}`;
+  }
+}
+
+/** A repeated drain would hide that the entries in a lost answer are gone. */
+function polling(query: { wait?: number; drain?: boolean } = {}): Pick<Call, "query" | "heldMs" | "repeatable"> {
+  return { query, heldMs: (query.wait ?? 0) * 1000, repeatable: !query.drain };
+}
