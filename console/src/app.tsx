@@ -1,0 +1,72 @@
+import type { Workspace } from "#client";
+import { useMemo, useState } from "preact/hooks";
+
+import { href, useRoute } from "./lib/route.ts";
+import { connect, forgetSession, storedSession, storeSession, type Session } from "./lib/session.ts";
+import { Overview } from "./pages/overview/page.tsx";
+import { Pool } from "./pages/pool/page.tsx";
+import { RunPage } from "./pages/runs/detail.tsx";
+import { Runs } from "./pages/runs/list.tsx";
+import { SignIn } from "./pages/sign-in.tsx";
+import { Tokens } from "./pages/tokens.tsx";
+import { Workspaces } from "./pages/workspaces.tsx";
+import { TopBar } from "./shell.tsx";
+import { Page } from "./ui/layout.tsx";
+
+export function App() {
+  const [session, setSession] = useState(storedSession);
+  const [wasRefused, setRefused] = useState(false);
+  const [workspaceId, tab, item] = useRoute();
+
+  const signOut = (isRefused: boolean) => {
+    forgetSession();
+    setRefused(isRefused);
+    setSession(undefined);
+  };
+  const signIn = (next: Session, remember: boolean) => {
+    storeSession(next, remember);
+    // A link to a page of that workspace still leads there.
+    if (next.workspace !== workspaceId) history.replaceState(null, "", next.workspace ? href(next.workspace) : href());
+    setSession(next);
+  };
+  const client = useMemo(() => {
+    try {
+      return session && connect(session.token, () => signOut(true));
+    } catch {
+      // A link's token was mangled on its way.
+      return undefined;
+    }
+  }, [session]);
+
+  if (!client) return <SignIn workspace={workspaceId} wasRefused={wasRefused} onSignIn={signIn} />;
+  return (
+    <>
+      <TopBar workspace={workspaceId} tab={tab} onSignOut={() => signOut(false)} />
+      {workspaceId ? (
+        <WorkspacePage
+          key={href(workspaceId, item ?? "")}
+          workspace={client.workspace(workspaceId)}
+          tab={tab}
+          item={item}
+        />
+      ) : (
+        <Workspaces client={client} own={session?.workspace} />
+      )}
+    </>
+  );
+}
+
+function WorkspacePage({ workspace, tab, item }: { workspace: Workspace; tab?: string; item?: string }) {
+  switch (tab) {
+    case undefined:
+      return <Overview workspace={workspace} />;
+    case "runs":
+      return item ? <RunPage workspace={workspace} runId={item} /> : <Runs workspace={workspace} />;
+    case "pool":
+      return <Pool workspace={workspace} />;
+    case "tokens":
+      return <Tokens workspace={workspace} />;
+    default:
+      return <Page title="No such page" lead={<a href={href(workspace.id)}>Go to the overview</a>} />;
+  }
+}

@@ -1,0 +1,21 @@
+const PAGE_ROWS = 50;
+
+interface Page<Row> {
+  rows: Row[];
+  nextCursor?: string;
+}
+
+/** The first `pages` pages of a listing, read afresh so that every row in view is live. */
+export async function readPages<Row>(
+  pages: number,
+  read: (page: { cursor?: string; limit: number }) => Promise<Page<Row>>,
+) {
+  const rows: Row[] = [];
+  let cursor: string | undefined;
+  do {
+    const page = await read({ cursor, limit: Math.min(200, pages * PAGE_ROWS - rows.length) });
+    rows.push(...page.rows);
+    cursor = page.nextCursor;
+  } while (cursor && rows.length < pages * PAGE_ROWS);
+  return { rows, hasMore: cursor !== undefined };
+}

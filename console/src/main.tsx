@@ -1,0 +1,13 @@
+import { render } from "preact";
+
+import { App } from "./app.tsx";
+import { acceptSignInLink } from "./lib/session.ts";
+import { applyTheme } from "./shell.tsx";
+
+applyTheme();
+acceptSignInLink();
+// A link that is pasted into an open console changes only the fragment.
+addEventListener("hashchange", () => {
+  if (acceptSignInLink()) location.reload();
+});
+render(<App />, document.getElementById("app") ?? document.body);

@@ -1,0 +1,71 @@
+import type { ConfigDocument, FormField } from "#client";
+
+import { InputError, parseJsonObject } from "../../lib/issues.ts";
+
+export type Kind = ConfigDocument["kind"];
+type Payload = Record<string, unknown>;
+
+/** A connection while it is being typed. */
+export interface Draft {
+  kind: Kind;
+  /** The form's fields that are not secret. */
+  values: Record<string, string>;
+  secrets: Record<string, string>;
+  /** As JSON: every setting that has no field, which for a manifest is all of it. */
+  rest: string;
+}
+
+const EXAMPLE_MANIFEST = {
+  providerId: "my-pool",
+  label: "My pool",
+  baseUrl: "https://pool.example.com",
+  auth: { type: "bearer", secretRef: { key: "apiToken" } },
+  dispatch: { method: "POST", pathTemplate: "/jobs", bodyTemplate: "{{input.job}}" },
+  poll: { method: "GET", pathTemplate: "/jobs/{{input.jobId}}" },
+  release: { method: "DELETE", pathTemplate: "/jobs/{{input.jobId}}" },
+  response: { statusPath: "state", resultPath: "result", errorPath: "error" },
+};
+
+export function payloadOf(config: { kind: string }): Payload {
+  return (config as Payload)[config.kind] as Payload;
+}
+
+export function draftOf(
+  kind: Kind,
+  fields: FormField[],
+  payload: Payload = kind === "manifest" ? EXAMPLE_MANIFEST : {},
+): Draft {
+  const hasField = ([key]: [string, unknown]) => fields.some((field) => field.key === key && !field.secret);
+  const entries = Object.entries(payload);
+  const rest = entries.filter((entry) => !hasField(entry));
+  return {
+    kind,
+    values: Object.fromEntries(entries.filter(hasField).map(([key, value]) => [key, String(value)])),
+    secrets: {},
+    rest: rest.length > 0 ? JSON.stringify(Object.fromEntries(rest), null, 2) : "",
+  };
+}
+
+/** Checks only what it takes to build the request. The API is the judge of the rest. */
+export function configOf({ kind, values, rest }: Draft, fields: FormField[]): ConfigDocument {
+  const payload = parseJsonObject(rest, `config.${kind}`);
+  for (const { key, type } of fields.filter((field) => !field.secret)) {
+    const text = values[key]?.trim();
+    if (!text) continue;
+    if (type === "number" && !/^\d+$/.test(text))
+      throw new InputError(`config.${kind}.${key}`, "must be a whole number");
+    payload[key] = type === "number" ? Number(text) : type === "checkbox" ? text === "true" : text;
+  }
+  return { kind, [kind]: payload } as ConfigDocument;
+}
+
+/** A blank one is left out, and so keeps its stored value. */
+export function typedSecrets(secrets: Record<string, string>, keys: string[]): Record<string, string> {
+  return Object.fromEntries(Object.entries(secrets).filter(([key, value]) => keys.includes(key) && value.trim()));
+}
+
+/** The secrets that a manifest names. It is searched as text, so that they stay in view while the JSON is broken. */
+export function secretFieldsOf(manifest: string): FormField[] {
+  const keys = [...manifest.matchAll(/Ref"\s*:\s*\{\s*"key"\s*:\s*"([\w.-]+)"/g)].map(([, key = ""]) => key);
+  return [...new Set(keys)].map((key) => ({ key, label: key, secret: true, required: true }));
+}

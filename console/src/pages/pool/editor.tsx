@@ -1,0 +1,171 @@
+import type { Connection, FormField, KubeconfigImport, TestResult, Workspace } from "#client";
+import { useState } from "preact/hooks";
+
+import { useAction, useLoad } from "../../lib/hooks.ts";
+import { InputError } from "../../lib/issues.ts";
+import { Button, Snippet } from "../../ui/button.tsx";
+import { Await, Notice } from "../../ui/feedback.tsx";
+import { CheckField, Form, Segments, TextField, type Choice } from "../../ui/form.tsx";
+import { Card } from "../../ui/layout.tsx";
+import { Checklist } from "./checklist.tsx";
+import { configOf, draftOf, payloadOf, secretFieldsOf, typedSecrets, type Draft, type Kind } from "./draft.ts";
+import { DescribedFields } from "./fields.tsx";
+import { Kubeconfig } from "./kubeconfig.tsx";
+
+interface Props {
+  workspace: Workspace;
+  current: Connection | null;
+  onSaved: (connection: Connection) => void;
+  onCancel?: () => void;
+}
+
+type Forms = (Choice<Kind> & { fields: FormField[] })[];
+
+export function Editor(props: Props) {
+  const forms = useLoad((signal) => describeKinds(props.workspace, signal), []);
+  return <Await loaded={forms}>{(data) => <ConnectionForm {...props} forms={data} />}</Await>;
+}
+
+async function describeKinds(workspace: Workspace, signal: AbortSignal): Promise<Forms> {
+  const { kinds } = await workspace.describeProvider({}, { signal });
+  return Promise.all(
+    kinds.map(async ({ kind, label }) => {
+      const descriptor = await workspace.describeProvider({ kind }, { signal });
+      return { value: kind as Kind, label, fields: descriptor.kind === "native" ? descriptor.configFields : [] };
+    }),
+  );
+}
+
+function ConnectionForm({ workspace, current, forms, onSaved, onCancel }: Props & { forms: Forms }) {
+  const fieldsOf = (kind: Kind) => forms.find((form) => form.value === kind)?.fields ?? [];
+  const startOf = (kind: Kind) =>
+    draftOf(kind, fieldsOf(kind), current?.kind === kind ? payloadOf(current.config) : undefined);
+  const [kind, setKind] = useState(current?.config.kind ?? "kubernetes");
+  const [drafts, setDrafts] = useState<Partial<Record<Kind, Draft>>>({});
+  const [wantsSetUp, setWantsSetUp] = useState(false);
+  const [adminToken, setAdminToken] = useState("");
+  const [outcome, setOutcome] = useState<{ test?: TestResult; yaml?: string }>({});
+  const action = useAction();
+
+  const draft = drafts[kind] ?? startOf(kind);
+  const change = (next: Draft) => setDrafts({ ...drafts, [next.kind]: next });
+  const isManifest = kind === "manifest";
+  const isSetUp = wantsSetUp && kind === "kubernetes";
+  const stored = current?.kind === kind ? current.secretKeys : [];
+  const isShown = ({ key, secret }: FormField) =>
+    !(isSetUp && key === "apiToken") && !(secret && key.startsWith("access") && draft.values.access !== "true");
+  const fields = isManifest ? secretFieldsOf(draft.rest) : fieldsOf(kind).filter(isShown);
+  const request = () => {
+    setOutcome({});
+    return {
+      config: configOf(draft, fields),
+      secrets: typedSecrets(
+        draft.secrets,
+        fields.map(({ key }) => key),
+      ),
+    };
+  };
+
+  const adopt = ({ config }: KubeconfigImport) => {
+    const found = draftOf(config.kind, fieldsOf(config.kind), payloadOf(config));
+    const typed = drafts[found.kind] ?? startOf(found.kind);
+    change({ ...typed, values: { ...typed.values, apiServerUrl: "", ...found.values } });
+    setKind(found.kind);
+  };
+  const test = async () => setOutcome({ test: await workspace.testConnection(request()) });
+  const save = async () => onSaved(await workspace.connect({ ...request(), keepSecrets: stored.length > 0 }));
+  const showYaml = async () => setOutcome({ yaml: (await workspace.setUp(request())).yaml });
+  const setUp = async () => {
+    if (!adminToken.trim()) throw new InputError("token", "is required; or get the YAML, and apply it yourself");
+    const report = await workspace.setUp({ ...request(), token: adminToken.trim() });
+    if (report.connection) onSaved(report.connection);
+    else throw new Error(report.results?.find(({ error }) => error)?.error?.message ?? "The set-up did not finish.");
+  };
+
+  const buttons = (
+    <>
+      <Button kind="primary" busy={action.busy === "submit"}>
+        {isSetUp ? "Set up and connect" : current ? "Save" : "Connect"}
+      </Button>
+      {isSetUp && (
+        <Button busy={action.busy === "yaml"} onClick={() => action.run(showYaml, "yaml")}>
+          Get the YAML
+        </Button>
+      )}
+      {/* A test of unsaved settings cannot use stored secrets. Saving tests them. */}
+      {!isSetUp && stored.length === 0 && (
+        <Button busy={action.busy === "test"} onClick={() => action.run(test, "test")}>
+          Test without saving
+        </Button>
+      )}
+      {onCancel && <Button onClick={onCancel}>Cancel</Button>}
+    </>
+  );
+  const rest = {
+    name: `config.${kind}`,
+    value: draft.rest,
+    onChange: (text: string) => change({ ...draft, rest: text }),
+  };
+  return (
+    <div class={current || isManifest ? "stack" : "split aside-first"}>
+      {!current && !isManifest && <Kubeconfig workspace={workspace} onImport={adopt} />}
+      <div class="stack">
+        <Card title="Connection">
+          <Form action={action} onSubmit={isSetUp ? setUp : save} buttons={buttons}>
+            <Segments label="Kind of pool" choices={forms} value={kind} onChange={setKind} />
+            {isManifest && (
+              <TextField
+                {...rest}
+                label="Manifest"
+                rows={22}
+                hint="How to dispatch, poll and release a job on your scheduler. Each secret that it names gets a field below."
+              />
+            )}
+            <DescribedFields fields={fields} draft={draft} stored={stored} onChange={change} />
+            {kind === "kubernetes" && (
+              <CheckField
+                name="setUp"
+                label="Set up the namespace for me"
+                hint="Creates the namespace, a ServiceAccount with the least rights and a NetworkPolicy, then connects as that account."
+                value={wantsSetUp}
+                onChange={setWantsSetUp}
+              />
+            )}
+            {isSetUp && (
+              <TextField
+                name="token"
+                label="Cluster administrator's token"
+                secret
+                hint="Used for this one call, and never stored."
+                value={adminToken}
+                onChange={setAdminToken}
+              />
+            )}
+            {!isManifest && (
+              <details>
+                <summary>More settings</summary>
+                <TextField
+                  {...rest}
+                  label="Further settings, as JSON"
+                  rows={8}
+                  placeholder={'{ "maxRuns": 20, "warmPool": [{ "size": 2 }] }'}
+                  hint="Limits, sizes, warm pods and the pod's shape. `harnessImage` lets the image be one without a harness."
+                />
+              </details>
+            )}
+          </Form>
+          {outcome.yaml && (
+            <Notice tone="plain" title="Apply this with kubectl, then connect with the token that it creates">
+              <Snippet label="The YAML" text={outcome.yaml} />
+            </Notice>
+          )}
+        </Card>
+        {outcome.test && (
+          <Card title="Test" flush>
+            <Checklist result={outcome.test} />
+          </Card>
+        )}
+      </div>
+    </div>
+  );
+}

@@ -1,0 +1,45 @@
+import type { FormField } from "#client";
+
+import { CheckField, TextField } from "../../ui/form.tsx";
+import type { Draft } from "./draft.ts";
+
+interface Props {
+  fields: FormField[];
+  draft: Draft;
+  /** The names of the secrets that need not be typed again. */
+  stored: string[];
+  onChange: (draft: Draft) => void;
+}
+
+/** The fields that the descriptor lists. */
+export function DescribedFields({ fields, draft, stored, onChange }: Props) {
+  return (
+    <div class="fields">
+      {fields.map((field) => {
+        const { key, label, help: hint, secret } = field;
+        const part = secret ? "secrets" : "values";
+        const shared = { label, hint, name: secret ? `secrets.${key}` : `config.${draft.kind}.${key}` };
+        const value = draft[part][key] ?? "";
+        const set = (text: string) => onChange({ ...draft, [part]: { ...draft[part], [key]: text } });
+        if (field.type === "checkbox") {
+          return (
+            <CheckField key={key} {...shared} value={value === "true"} onChange={(isOn) => set(isOn ? "true" : "")} />
+          );
+        }
+        const placeholder =
+          secret && stored.includes(key) ? "Stored. Leave empty to keep it." : (field.placeholder ?? field.default);
+        return (
+          <TextField
+            key={key}
+            {...shared}
+            secret={secret}
+            optional={!field.required}
+            placeholder={placeholder}
+            value={value}
+            onChange={set}
+          />
+        );
+      })}
+    </div>
+  );
+}

@@ -1,0 +1,109 @@
+import type { KubeconfigImport, Workspace } from "#client";
+import { useState } from "preact/hooks";
+
+import { useAction } from "../../lib/hooks.ts";
+import { Button } from "../../ui/button.tsx";
+import { Notice, Prose } from "../../ui/feedback.tsx";
+import { Form, SelectField, TextField } from "../../ui/form.tsx";
+import { Card } from "../../ui/layout.tsx";
+
+const CERTIFICATE_PROBLEMS = ["private_ca", "insecure_tls"];
+
+export function Kubeconfig({
+  workspace,
+  onImport,
+}: {
+  workspace: Workspace;
+  onImport: (found: KubeconfigImport) => void;
+}) {
+  const [kubeconfig, setKubeconfig] = useState("");
+  const [found, setFound] = useState<KubeconfigImport>();
+  const action = useAction();
+
+  const read = async (context?: string) => {
+    const answer = await workspace.importKubeconfig({ kubeconfig, context });
+    setFound(answer);
+    onImport(answer);
+  };
+  const paste = (text: string) => {
+    setKubeconfig(text);
+    setFound(undefined);
+  };
+  return (
+    <Card title="Start from a kubeconfig">
+      <Form action={action} onSubmit={read} buttons={<Button busy={!!action.busy}>Fill in the form</Button>}>
+        <TextField
+          name="kubeconfig"
+          label="Kubeconfig"
+          rows={5}
+          hint="Paste what `kubectl config view --minify` prints. The file is not stored, and no credential is taken from it."
+          value={kubeconfig}
+          onChange={paste}
+        />
+        {found && found.contexts.length > 1 && (
+          <SelectField
+            name="context"
+            label="Context"
+            choices={found.contexts.map((name) => ({ value: name, label: name }))}
+            value={found.context}
+            onChange={(name) => action.run(() => read(name))}
+          />
+        )}
+      </Form>
+      {found && <Findings found={found} />}
+    </Card>
+  );
+}
+
+function Findings({ found: { context, problems, notices } }: { found: KubeconfigImport }) {
+  // Several problems often have one way out, which is then said once.
+  const remedies = [...new Set(problems.map(({ remedy }) => remedy))];
+  return (
+    <div class="stack tight">
+      {problems.length === 0 && (
+        <Notice tone="good">The form now holds context {context}. Add the image and the credentials.</Notice>
+      )}
+      {remedies.map((remedy) => (
+        <Notice
+          tone="warn"
+          title={
+            <Prose
+              text={problems
+                .filter((problem) => problem.remedy === remedy)
+                .map(({ message }) => message)
+                .join(" ")}
+            />
+          }
+        >
+          <Prose text={remedy} />
+        </Notice>
+      ))}
+      {problems.some(({ code }) => CERTIFICATE_PROBLEMS.includes(code)) && <Routes />}
+      {notices.map(({ message }) => (
+        <Notice tone="plain">
+          <Prose text={message} />
+        </Notice>
+      ))}
+    </div>
+  );
+}
+
+function Routes() {
+  return (
+    <Notice tone="plain" title="Routes that work with a private CA">
+      <ul class="stack tight">
+        <li>
+          <strong>A Cloudflare Tunnel.</strong> It runs in the cluster and holds the CA. Give its host name as the URL,
+          and an Access service token.
+        </li>
+        <li>
+          <strong>A Workers VPC binding.</strong> Name it in the form, and allow it for this workspace in{" "}
+          <code>CLUSTER_BINDINGS</code>.
+        </li>
+        <li>
+          <strong>A publicly trusted endpoint,</strong> such as GKE's DNS endpoint or Rancher.
+        </li>
+      </ul>
+    </Notice>
+  );
+}

@@ -1,0 +1,74 @@
+import type { ComponentChildren } from "preact";
+import { useId, useLayoutEffect, useRef, useState } from "preact/hooks";
+
+import { useAction } from "../lib/hooks.ts";
+import { Button } from "./button.tsx";
+import { Form } from "./form.tsx";
+
+interface FormDialogProps {
+  title: string;
+  submit: string;
+  danger?: boolean;
+  /** The dialog closes when this succeeds, and shows the error when it does not. */
+  onSubmit: () => Promise<unknown>;
+  onClose: () => void;
+  children: ComponentChildren;
+}
+
+export function FormDialog({ title, submit, danger, onSubmit, onClose, children }: FormDialogProps) {
+  const dialog = useRef<HTMLDialogElement>(null);
+  const titleId = useId();
+  const action = useAction();
+  useLayoutEffect(() => dialog.current?.showModal(), []);
+  // The browser's own close returns the focus to the button that opened it.
+  const close = () => dialog.current?.close();
+  const buttons = (
+    <>
+      <Button onClick={close}>Cancel</Button>
+      <Button kind={danger ? "danger" : "primary"} busy={!!action.busy}>
+        {submit}
+      </Button>
+    </>
+  );
+  return (
+    <dialog ref={dialog} aria-labelledby={titleId} onClose={onClose}>
+      <Form action={action} onSubmit={() => onSubmit().then(close)} buttons={buttons}>
+        <h2 id={titleId}>{title}</h2>
+        {children}
+      </Form>
+    </dialog>
+  );
+}
+
+interface ConfirmProps {
+  verb: string;
+  /** What the verb acts on: `token ci`. */
+  subject: string;
+  quiet?: boolean;
+  onConfirm: () => Promise<unknown>;
+  /** What will happen. */
+  children: ComponentChildren;
+}
+
+/** A button for something that cannot be undone. */
+export function Confirm({ verb, subject, quiet, onConfirm, children }: ConfirmProps) {
+  const [isOpen, setOpen] = useState(false);
+  return (
+    <>
+      <Button kind={quiet ? "quiet" : "danger"} label={`${verb} ${subject}`} onClick={() => setOpen(true)}>
+        {verb}
+      </Button>
+      {isOpen && (
+        <FormDialog
+          title={`${verb} ${subject}?`}
+          submit={verb}
+          danger
+          onSubmit={onConfirm}
+          onClose={() => setOpen(false)}
+        >
+          <p>{children}</p>
+        </FormDialog>
+      )}
+    </>
+  );
+}

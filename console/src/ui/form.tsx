@@ -1,0 +1,175 @@
+import { ApiError, type Issue } from "#client";
+import { createContext, type ComponentChildren } from "preact";
+import { useContext, useId, useLayoutEffect, useRef, useState } from "preact/hooks";
+
+import type { Action } from "../lib/hooks.ts";
+import { issuesOf, ownerOf } from "../lib/issues.ts";
+import { Failure, Prose } from "./feedback.tsx";
+
+const Faults = createContext<(field: string) => Issue[]>(() => []);
+
+interface FormProps {
+  action: Action;
+  onSubmit: () => Promise<unknown>;
+  buttons: ComponentChildren;
+  children?: ComponentChildren;
+}
+
+/** A field's `name` is its path in the request, which is how an error finds it. What finds no field is listed. */
+export function Form({ action, onSubmit, buttons, children }: FormProps) {
+  const form = useRef<HTMLFormElement>(null);
+  const [fields, setFields] = useState<string[]>([]);
+  const { error } = action;
+  useLayoutEffect(() => {
+    setFields([...(form.current?.querySelectorAll<HTMLInputElement>("[name]") ?? [])].map((field) => field.name));
+  }, [error]);
+  useLayoutEffect(() => {
+    const first = form.current?.querySelector<HTMLElement>("[aria-invalid=true]");
+    first?.closest("details")?.setAttribute("open", "");
+    first?.focus();
+  }, [fields]);
+
+  const issues = issuesOf(error);
+  const strays = issues.filter((issue) => ownerOf(issue, fields) === undefined);
+  const isAllAtFields = issues.length > 0 && strays.length === 0 && !(error instanceof ApiError && error.remedy);
+  const submit = (event: Event) => {
+    event.preventDefault();
+    action.run(onSubmit);
+  };
+  return (
+    <form ref={form} class="stack" noValidate onSubmit={submit}>
+      <Faults value={(field) => issues.filter((issue) => ownerOf(issue, fields) === field)}>{children}</Faults>
+      {error !== undefined && !isAllAtFields && (
+        <Failure error={error}>
+          {issues.length > 1 && strays.map((issue) => <Prose text={`\`${issue.path ?? "body"}\` ${issue.message}`} />)}
+        </Failure>
+      )}
+      <footer class="row">{buttons}</footer>
+    </form>
+  );
+}
+
+interface FieldProps<T> {
+  name: string;
+  label: string;
+  hint?: string;
+  value: T;
+  onChange: (value: T) => void;
+}
+
+/** What ties a control to its label, its hint and its faults. */
+function useField(name: string, hint?: string) {
+  const id = useId();
+  const faults = useContext(Faults)(name);
+  const control = { id, name, "aria-invalid": faults.length > 0, "aria-describedby": `${id}-notes` };
+  const notes = (
+    <p id={`${id}-notes`} class="stack notes">
+      {faults.map(({ path = "", message }) => (
+        <span class="fault" role="alert">
+          <Prose text={path === name ? message : `\`${path.slice(name.length + 1)}\` ${message}`} />
+        </span>
+      ))}
+      {hint && (
+        <span class="hint">
+          <Prose text={hint} />
+        </span>
+      )}
+    </p>
+  );
+  return { control, notes };
+}
+
+interface TextProps extends FieldProps<string> {
+  placeholder?: string;
+  optional?: boolean;
+  secret?: boolean;
+  /** Makes it a text area, for code. */
+  rows?: number;
+}
+
+export function TextField({ name, label, hint, value, onChange, placeholder, optional, secret, rows }: TextProps) {
+  const { control, notes } = useField(name, hint);
+  const shared = {
+    ...control,
+    class: "input",
+    value,
+    placeholder,
+    spellcheck: false,
+    autocapitalize: "off",
+    autocomplete: "off",
+    onInput: (event: { currentTarget: { value: string } }) => onChange(event.currentTarget.value),
+  } as const;
+  return (
+    <div class={rows ? "field wide" : "field"}>
+      <label for={control.id}>
+        {label} {optional && <span class="hint">optional</span>}
+      </label>
+      {rows ? (
+        <textarea {...shared} rows={rows} />
+      ) : secret ? (
+        <input {...shared} type="password" />
+      ) : (
+        <input {...shared} type="text" />
+      )}
+      {notes}
+    </div>
+  );
+}
+
+export interface Choice<T = string> {
+  value: T;
+  label: string;
+}
+
+export function SelectField({
+  name,
+  label,
+  hint,
+  value,
+  onChange,
+  choices,
+}: FieldProps<string> & { choices: Choice[] }) {
+  const { control, notes } = useField(name, hint);
+  return (
+    <div class="field">
+      <label for={control.id}>{label}</label>
+      <select {...control} class="input" value={value} onChange={(event) => onChange(event.currentTarget.value)}>
+        {choices.map((choice) => (
+          <option value={choice.value}>{choice.label}</option>
+        ))}
+      </select>
+      {notes}
+    </div>
+  );
+}
+
+export function CheckField({ name, label, hint, value, onChange }: FieldProps<boolean>) {
+  const { control, notes } = useField(name, hint);
+  return (
+    <div class="field check wide">
+      <input {...control} type="checkbox" checked={value} onChange={(event) => onChange(event.currentTarget.checked)} />
+      <label for={control.id}>{label}</label>
+      {notes}
+    </div>
+  );
+}
+
+/** A few choices, side by side. */
+export function Segments<T extends string>({
+  label,
+  value,
+  onChange,
+  choices,
+}: Omit<FieldProps<T>, "name"> & { choices: Choice<T>[] }) {
+  const name = useId();
+  return (
+    <div class="segments" role="radiogroup" aria-label={label}>
+      {choices.map((choice) => (
+        <label key={choice.value}>
+          <input type="radio" name={name} checked={choice.value === value} onChange={() => onChange(choice.value)} />
+          {choice.label}
+        </label>
+      ))}
+    </div>
+  );
+}

@@ -1,0 +1,26 @@
+const CIRCLE = "M14.25 8a6.25 6.25 0 1 1-12.5 0 6.25 6.25 0 0 1 12.5 0Z";
+
+const PATHS = {
+  pass: `${CIRCLE}M5.5 8.2l1.8 1.8 3.2-3.6`,
+  fail: `${CIRCLE}M6 6l4 4M10 6l-4 4`,
+  info: `${CIRCLE}M8 7.5V11M8 5v.01`,
+  clock: `${CIRCLE}M8 4.75V8l2 1.5`,
+  warning: "M8 2l6.5 11.5h-13ZM8 6.5v3M8 11.5v.01",
+  plus: "M8 3v10M3 8h10",
+  play: "M4.5 3l8 5-8 5Z",
+  copy: "M5.5 5.5h8v8h-8ZM2.5 10.5v-8h8",
+  check: "M3 8.5l3.2 3L13 4.5",
+  choose: "M5 6l3-3 3 3M5 10l3 3 3-3",
+  theme: `${CIRCLE}M8 1.75v12.5M8 5.5l3.5-2.5M8 9l5.5-4M8 12.5l6.2-4.5`,
+  leave: "M6.5 2.5h-4v11h4M6.5 8h7M11 5.25L13.75 8 11 10.75",
+};
+
+export type IconName = keyof typeof PATHS;
+
+export function Icon({ name }: { name: IconName }) {
+  return (
+    <svg class="icon" viewBox="0 0 16 16" aria-hidden="true">
+      <path d={PATHS[name]} />
+    </svg>
+  );
+}

@@ -1,0 +1,144 @@
+import { Fragment, type ComponentChildren } from "preact";
+import { useEffect, useRef } from "preact/hooks";
+
+import { relative } from "../lib/format.ts";
+import { useNow } from "../lib/hooks.ts";
+
+export type Tone = "plain" | "good" | "busy" | "warn" | "bad";
+
+interface Titled {
+  title: string;
+  actions?: ComponentChildren;
+  children?: ComponentChildren;
+}
+
+export function Page({
+  title,
+  badge,
+  lead,
+  actions,
+  children,
+}: Titled & { badge?: ComponentChildren; lead?: ComponentChildren }) {
+  const heading = useRef<HTMLHeadingElement>(null);
+  useEffect(() => {
+    document.title = `${title} · edgepool`;
+    // As after a real page load, reading and tabbing go on from the top.
+    heading.current?.focus({ preventScroll: true });
+    scrollTo(0, 0);
+  }, [title]);
+  return (
+    <main class="page stack">
+      <header class="row spread">
+        <div>
+          <div class="row">
+            <h1 ref={heading} tabIndex={-1}>
+              {title}
+            </h1>
+            {badge}
+          </div>
+          {lead && <p class="muted">{lead}</p>}
+        </div>
+        <div class="row">{actions}</div>
+      </header>
+      {children}
+    </main>
+  );
+}
+
+/** `flush` lets a table or a log reach the card's edges. */
+export function Card({ title, actions, flush, children }: Partial<Titled> & { flush?: boolean }) {
+  return (
+    <section class="card" aria-label={title}>
+      {title && (
+        <header class="row spread">
+          <h2>{title}</h2>
+          <div class="row">{actions}</div>
+        </header>
+      )}
+      {flush ? children : <div class="padded stack">{children}</div>}
+    </section>
+  );
+}
+
+export interface Column<Row> {
+  title: string;
+  cell: (row: Row) => ComponentChildren;
+  /** `wrap` for long text, `wide-only` for what a phone can do without, `end` for buttons. */
+  class?: string;
+}
+
+interface TableProps<Row> {
+  label: string;
+  columns: Column<Row>[];
+  rows: Row[];
+  rowKey: (row: Row) => string;
+}
+
+export function Table<Row>({ label, columns, rows, rowKey }: TableProps<Row>) {
+  return (
+    <div class="scroll" role="group" aria-label={label} tabIndex={0}>
+      <table>
+        <thead>
+          <tr>
+            {columns.map((column) => (
+              <th scope="col" class={column.class}>
+                <span class={column.class === "end" ? "unseen" : undefined}>{column.title}</span>
+              </th>
+            ))}
+          </tr>
+        </thead>
+        <tbody>
+          {rows.map((row) => (
+            <tr key={rowKey(row)}>
+              {columns.map((column) => (
+                <td class={column.class}>{column.cell(row)}</td>
+              ))}
+            </tr>
+          ))}
+        </tbody>
+      </table>
+    </div>
+  );
+}
+
+/** Facts without a value are left out. */
+export function Facts({ facts }: { facts: Record<string, ComponentChildren> }) {
+  return (
+    <dl class="facts">
+      {Object.entries(facts).map(([name, value]) =>
+        value || value === 0 ? (
+          <Fragment key={name}>
+            <dt>{name}</dt>
+            <dd>{value}</dd>
+          </Fragment>
+        ) : null,
+      )}
+    </dl>
+  );
+}
+
+export function Badge({ tone, children }: { tone: Tone; children: ComponentChildren }) {
+  return (
+    <span class="badge" data-tone={tone}>
+      {children}
+    </span>
+  );
+}
+
+/** Repeats a figure that stands beside it. */
+export function Meter({ value, of, tone }: { value: number; of: number; tone?: Tone }) {
+  return (
+    <div class="meter" data-tone={tone} aria-hidden="true">
+      <div style={{ width: `${of > 0 ? Math.min(100, (100 * value) / of) : 0}%` }} />
+    </div>
+  );
+}
+
+export function Time({ at }: { at: number }) {
+  const date = new Date(at);
+  return (
+    <time dateTime={date.toISOString()} title={date.toLocaleString()}>
+      {relative(at, useNow())}
+    </time>
+  );
+}
