@@ -85,6 +85,8 @@ struct Showing {
     after: Option<u64>,
     drains: bool,
     max_bytes: Option<usize>,
+    /// The caller stops reading at the job's end, so nothing can be deferred past it.
+    trims_at_end: bool,
 }
 
 impl Showing {
@@ -97,16 +99,17 @@ impl Showing {
             if drains { EntriesWanted::Undrained } else { after.map_or(EntriesWanted::None, EntriesWanted::After) };
         let max_bytes =
             call.query.number("maxBytes", 1..=MAX_VERSION)?.map(|bytes| bytes.try_into().unwrap_or(usize::MAX));
-        Ok(Self { entries, after, drains, max_bytes })
+        Ok(Self { entries, after, drains, max_bytes, trims_at_end: call.query.flag("trimAtEnd")? })
     }
 
     fn show(&self, call: &Call, status: u16, job: Job) -> Reply {
         let (id, workspace) = (job.id.clone(), &call.workspace);
         let (harness, entries) = (workspace.harness_view(&job)?, workspace.entries(&job, self.entries)?);
+        let is_last_read = self.trims_at_end && job.ending.is_some();
         let mut parts = JobParts { own: job.into(), harness, entries };
         let available = parts.entries.len();
         if let Some(max_bytes) = self.max_bytes {
-            fit(&mut parts, max_bytes);
+            fit(&mut parts, max_bytes, is_last_read);
         }
         let last = parts.entries.last().map(|entry| entry.version);
         if let Some(version) = last.filter(|_| self.drains) {

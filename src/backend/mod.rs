@@ -10,12 +10,13 @@ use std::time::Duration;
 use serde_json::Value;
 
 use self::kubernetes::Cluster;
+use self::manifest::PoolClient;
 pub use self::order::{JobOrder, Spec};
 pub use self::test_result::{Check, TestResult, TestWarning};
 use crate::config::{BackendConfig, PoolConfig, Shape};
 use crate::ids::RunId;
 use crate::input::Invalid;
-use crate::outbound::Outbound;
+use crate::outbound::{Outbound, UrlPolicy};
 use crate::run::{Effect, Event, Hosting};
 use crate::secret::Secrets;
 use crate::settings::Settings;
@@ -31,6 +32,8 @@ pub struct Assignment {
     pub harness_secret: String,
     /// The last call to this pod failed.
     pub is_suspect: bool,
+    /// An earlier read of the effect's job has succeeded.
+    pub has_view: bool,
     /// Set for [`Effect::Send`].
     pub order: Option<JobOrder>,
 }
@@ -45,6 +48,7 @@ pub struct Surroundings<'a> {
 
 pub enum Backend {
     Kubernetes(Cluster),
+    Manifest(PoolClient),
 }
 
 impl Backend {
@@ -52,7 +56,10 @@ impl Backend {
     pub fn new(config: &PoolConfig, secrets: Secrets, around: &Surroundings) -> Result<Self, String> {
         match &config.backend {
             BackendConfig::Cluster(cluster) => Cluster::new(cluster, secrets, around).map(Self::Kubernetes),
-            BackendConfig::Manifest(_) => Err("manifest pools cannot run jobs".to_owned()),
+            BackendConfig::Manifest(manifest) => {
+                let policy = UrlPolicy::of(around.settings);
+                Ok(Self::Manifest(PoolClient::new(around.outbound.clone(), policy, manifest.clone(), secrets)))
+            }
         }
     }
 
@@ -91,6 +98,7 @@ impl Backend {
     pub fn cluster(&self) -> Option<&Cluster> {
         match self {
             Self::Kubernetes(cluster) => Some(cluster),
+            Self::Manifest(_) => None,
         }
     }
 
@@ -98,6 +106,7 @@ impl Backend {
     pub async fn perform(&self, task: &Assignment) -> Vec<Event> {
         match self {
             Self::Kubernetes(cluster) => cluster.perform(task).await,
+            Self::Manifest(pool) => pool.perform(task).await,
         }
     }
 }

@@ -38,24 +38,32 @@ impl JobOrder {
         self.spec_with(&[("jobId", self.job.as_str()), ("kind", &self.kind)]).into_bytes()
     }
 
-    /// Masks the spec's strings in the start of an answer that may echo them, and drops the rest of it.
-    pub fn redact(&self, text: &str) -> String {
+    /// The spec's string values, any of which may be a credential. They are found in its text, as a spec may hold
+    /// numbers that do not parse.
+    pub fn strings(&self, shortest: usize) -> Vec<String> {
         let mut strings = Vec::new();
         for value in self.spec.values() {
-            let mut pending = vec![serde_json::from_str(value.get()).unwrap_or_default()];
-            while let Some(value) = pending.pop() {
-                match value {
-                    serde_json::Value::String(string) if string.len() >= SHORTEST_SECRET => strings.push(string),
-                    serde_json::Value::Array(items) => pending.extend(items),
-                    serde_json::Value::Object(fields) => pending.extend(fields.into_iter().map(|(_, field)| field)),
-                    _ => {}
-                }
+            let mut rest = value.get();
+            while let Some(quoted) = rest.find('"').and_then(|start| rest.get(start..)) {
+                let Ok(string) = <&RawValue>::deserialize(&mut serde_json::Deserializer::from_str(quoted)) else {
+                    break;
+                };
+                rest = quoted.get(string.get().len()..).unwrap_or_default();
+                let is_key = rest.trim_start().starts_with(':');
+                let text = serde_json::from_str::<String>(string.get()).ok();
+                strings.extend(text.filter(|text| !is_key && text.len() >= shortest && text != self.job.as_str()));
             }
         }
+        strings
+    }
+
+    /// Masks the spec's strings in the start of an answer that may echo them, and drops the rest of it.
+    pub fn redact(&self, text: &str) -> String {
+        let strings = self.strings(SHORTEST_SECRET);
         // Work grows with strings times text. A secret that starts in the part that is quoted also ends in this one.
         let reach = 1024 + 3 * strings.iter().map(String::len).max().unwrap_or(0);
         let start = text.get(..text.floor_char_boundary(reach)).unwrap_or_default();
-        redact(start, strings.iter().map(String::as_str).filter(|string| *string != self.job.as_str()))
+        redact(start, strings.iter().map(String::as_str))
     }
 }
 
@@ -77,7 +85,7 @@ mod tests {
 
     #[test]
     fn an_echo_of_the_spec_is_masked() {
-        let order = order(r#"{"env":{"TOKEN":["ghs_0123456789abcdef"]},"mode":"coding"}"#);
+        let order = order(r#"{"env":{"TOKEN":["ghs_0123456789abcdef", 1e400]},"mode":"coding"}"#);
         assert_eq!(order.redact("bad mode coding with ghs_0123456789abcdef"), "bad mode coding with ***");
     }
 }

@@ -56,12 +56,20 @@ pub enum Event {
     },
     /// The job is over, by the word of its harness or pool, without a view.
     JobEnded(Ending),
+    /// A pool without pods says that it has no such job.
+    JobMissing(Trouble),
     Reported(Report),
     LogSaved(Option<String>),
     /// The effect failed, and provably changed nothing.
     NotSent(Trouble),
     /// The effect failed, and may have taken place.
     Trouble(Trouble),
+}
+
+impl Event {
+    pub fn is_failure(&self) -> bool {
+        matches!(self, Self::Trouble(_) | Self::NotSent(_) | Self::JobMissing(_))
+    }
 }
 
 /// A failure that may pass.

@@ -135,6 +135,9 @@ pub struct Job {
     /// Of the stored view, so that an unchanged one is not written again.
     pub view_digest: Option<String>,
     pub entries: Entries,
+    /// Since when a pool has not known a job that may have been sent to it, and why its dispatch is in doubt.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub doubt: Option<(Timestamp, String)>,
     #[serde(skip)]
     pub polling: Unsaved<Polling>,
 }
@@ -161,6 +164,7 @@ impl Job {
             releases_run: false,
             view_digest: None,
             entries: Entries::default(),
+            doubt: None,
             polling: Unsaved::default(),
         }
     }

@@ -9,6 +9,7 @@ mod ending;
 mod job;
 mod plan;
 mod pod;
+mod pool;
 mod react;
 mod report;
 mod sighting;

@@ -10,13 +10,15 @@ use crate::kube::names::pod_name;
 /// An unanswered create can land after a read or a delete has found nothing.
 const LATE_CREATE_TIME: Duration = Duration::from_mins(5);
 const STRIKES: u32 = 3;
+/// Nothing stands behind a pool's word as the apiserver does behind a pod's, so it gets longer.
+const POOL_STRIKES: u32 = 7;
 const LOG_TAIL_BYTES: usize = 4096;
 
 impl Pod {
     /// Takes in the outcome of the effect in flight.
     pub fn finish(&mut self, events: Vec<Event>, run: Option<&RunId>, step: &mut Step) {
         let Some(effect) = self.activity.in_flight.take() else { return };
-        let has_failed = events.iter().any(|event| matches!(event, Event::Trouble(_) | Event::NotSent(_)));
+        let has_failed = events.iter().any(Event::is_failure);
         // Finding no pod is no progress towards creating one, so that backoff keeps growing.
         if !(has_failed || (effect == Effect::Inspect && self.stage == Stage::Creating)) {
             self.activity.retry = Retry::default();
@@ -56,7 +58,13 @@ impl Pod {
                     job.capabilities = capabilities;
                 }
             }
-            Event::JobEnded(ending) => self.end_job(effect.job(), &ending, step),
+            Event::JobEnded(ending) => {
+                self.end_job(effect.job(), &ending, step);
+                if let Effect::Send { job, .. } = effect {
+                    self.note_released(job, step);
+                }
+            }
+            Event::JobMissing(trouble) => self.miss_job(effect, trouble, step),
             Event::Reported(mut report) => {
                 let ending = report.ending.take();
                 if let Some(job) = effect.job().and_then(|id| self.job_mut(id)) {
@@ -70,6 +78,7 @@ impl Pod {
                 self.note_not_created(effect, step);
                 if let Effect::Send { job, is_first: true } = effect {
                     self.job_mut(job).into_iter().for_each(|job| job.delivery = Delivery::Unsent);
+                    self.note_released(job, step);
                 }
                 self.suffer(effect, trouble, step);
             }
@@ -167,12 +176,7 @@ impl Pod {
                 (closing.is_delete_accepted, closing.is_confirmed) = (true, true);
                 self.activity.seen_at = now;
             }
-            (Effect::Release(job), Stage::Closing(_)) => {
-                self.unreleased.retain(|other| other != job);
-                if self.unreleased.is_empty() {
-                    self.vanish(now);
-                }
-            }
+            (Effect::Release(job), _) => self.note_released(job, step),
             (Effect::Stop(job), _) => {
                 if let Some(stop) = self.job_mut(job).and_then(|job| job.stop.as_mut()) {
                     stop.is_delivered = true;
@@ -201,7 +205,7 @@ impl Pod {
         }
     }
 
-    fn end_job(&mut self, id: Option<&JobId>, ending: &Ending, step: &mut Step) {
+    pub(super) fn end_job(&mut self, id: Option<&JobId>, ending: &Ending, step: &mut Step) {
         self.end_jobs(step, |_, job| (Some(&job.id) == id).then(|| ending.clone()));
     }
 
@@ -217,7 +221,7 @@ impl Pod {
         step.records.push(Record::Log { pod: self.number, text });
     }
 
-    fn suffer(&mut self, effect: &Effect, trouble: Trouble, step: &mut Step) {
+    pub(super) fn suffer(&mut self, effect: &Effect, trouble: Trouble, step: &mut Step) {
         let is_about_pod_itself = !matches!(effect, Effect::Greet) && effect.job().is_none();
         if self.stage == Stage::Gone || !(self.is_open() || is_about_pod_itself) {
             // The same effect has just closed the pod, whose removal should not inherit a backoff.
@@ -247,7 +251,9 @@ impl Pod {
         if let Some(stop) = job.stop.as_mut().filter(|stop| is_pod && !stop.is_delivered) {
             stop.unheeded_since = (trouble.on == WaitOn::Harness).then(|| stop.unheeded_since.unwrap_or(step.now));
         }
-        let is_out = job.polling.strikes >= STRIKES && job.delivery == Delivery::Accepted;
+        let strikes = job.polling.strikes;
+        let is_out =
+            if is_pod { strikes >= STRIKES && job.delivery == Delivery::Accepted } else { strikes >= POOL_STRIKES };
         if let Some(failure) = trouble.if_lasting.clone().filter(|_| is_out) {
             self.end_job(Some(id), &Ending::failed(failure), step);
         }

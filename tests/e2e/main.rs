@@ -6,6 +6,7 @@ mod support;
 mod admission;
 mod apply;
 mod jobs;
+mod manifest;
 mod pod_shape;
 mod requests;
 mod runs;

@@ -59,7 +59,8 @@ fn serve(answer: impl Fn(&str, &str) -> (u16, String, String) + Send + 'static) 
             let Some((head, body)) = read_request(&stream) else { continue };
             let (status, header, body) = answer(&head, &body);
             let length = body.len();
-            write!(stream, "HTTP/1.1 {status} \r\n{header}connection: close\r\ncontent-length: {length}\r\n\r\n{body}").ok();
+            write!(stream, "HTTP/1.1 {status} \r\n{header}connection: close\r\ncontent-length: {length}\r\n\r\n{body}")
+                .ok();
         }
     });
     url

@@ -7,6 +7,7 @@ mod admission;
 mod apply;
 mod connection;
 mod kubeconfig;
+mod manifest;
 mod platform;
 mod simulation;
 mod stories;

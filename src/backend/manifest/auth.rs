@@ -13,7 +13,7 @@ use super::http::{Http, base_headers};
 use super::mask::quote;
 use super::template::set_header;
 use crate::config::manifest::{Auth, SecretRef};
-use crate::host::{FetchRequest, Headers};
+use crate::host::{FetchRequest, Headers, Task};
 use crate::outbound::{Answer, Budget, CallError, retry_after};
 use crate::secret::Secrets;
 use crate::time::Timestamp;
@@ -21,6 +21,8 @@ use crate::time::Timestamp;
 const DEFAULT_TOKEN_LIFE: Duration = Duration::from_mins(5);
 /// A token is not reused this close to its end.
 const TOKEN_MARGIN: Duration = Duration::from_secs(5);
+/// Longer than the pause between two polls of a job.
+const AWAKE_TIME: Duration = Duration::from_secs(25);
 const TOKEN_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// One connection's credentials. The token is cached here and nowhere else, so no other workspace, and no other set
@@ -31,6 +33,8 @@ pub struct Credentials {
     token: RefCell<Option<(String, Timestamp)>>,
     /// Held while a token is fetched, so that calls made meanwhile share it.
     fetching: Mutex<()>,
+    /// A pending timer. Without one the object hibernates between two polls, and each would cost a new token.
+    stay_awake: RefCell<Option<Task>>,
 }
 
 /// The headers of one call.
@@ -43,7 +47,7 @@ pub struct Signature {
 
 impl Credentials {
     pub fn new(auth: Auth, secrets: Secrets) -> Self {
-        Self { auth, secrets, token: RefCell::default(), fetching: Mutex::default() }
+        Self { auth, secrets, token: RefCell::default(), fetching: Mutex::default(), stay_awake: RefCell::default() }
     }
 
     pub async fn sign(&self, http: &Http, budget: Budget) -> Result<Signature, PoolError> {
@@ -95,8 +99,10 @@ impl Credentials {
     }
 
     async fn token(&self, http: &Http, url: &str, form: String, budget: Budget) -> Result<String, PoolError> {
+        let host = &http.outbound.host;
+        self.stay_awake.replace(Some(host.spawn_owned(host.sleep(AWAKE_TIME))));
         // The wait for another call's fetch counts, or a hung server would cost each waiter a timeout in turn.
-        let token = http.outbound.host.within(TOKEN_TIMEOUT, self.token_in_turn(http, url, form, budget)).await;
+        let token = host.within(TOKEN_TIMEOUT, self.token_in_turn(http, url, form, budget)).await;
         let token = token.unwrap_or(Err(PoolError::Call(CallError::Hung(TOKEN_TIMEOUT))));
         token.map_err(|cause| PoolError::Token(Box::new(cause)))
     }

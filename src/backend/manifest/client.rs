@@ -8,9 +8,13 @@ use super::http::{Exchange, Http};
 use super::mapping::{self, Reading};
 use super::mask::quote;
 use super::template::{Variables, render};
+use crate::backend::JobOrder;
 use crate::config::manifest::{Manifest, RequestTemplate};
 use crate::outbound::{Answer, Budget, Lane, Outbound, UrlPolicy, redact, retry_after};
 use crate::secret::Secrets;
+
+/// Shorter strings of a spec are ordinary words, which an error message needs.
+const SHORTEST_SPEC_SECRET: usize = 7;
 
 pub struct PoolClient {
     pub(super) manifest: Manifest,
@@ -25,8 +29,13 @@ impl PoolClient {
     }
 
     /// Any 2xx is an acceptance, whatever becomes of its body. Returns the capabilities that it names.
-    pub async fn dispatch(&self, variables: &Variables, lane: Lane) -> Result<Option<Vec<String>>, PoolError> {
-        match self.send(&self.manifest.dispatch, variables, lane).await {
+    pub async fn dispatch(&self, order: &JobOrder, lane: Lane) -> Result<Option<Vec<String>>, PoolError> {
+        let hints =
+            [("instanceType", &order.instance_type_id), ("cloudProvider", &order.provider), ("image", &order.image)];
+        let mut fields = vec![("jobId", order.job.as_str()), ("kind", &order.kind)];
+        fields.extend(hints.into_iter().filter_map(|(key, value)| Some((key, value.as_deref()?))));
+        let variables = Variables::of_dispatch(order.job.as_str(), order.spec_with(&fields));
+        match self.send(&self.manifest.dispatch, &variables, Some(order), lane).await {
             Ok((answer, _)) => Ok(json(&answer).and_then(|it| mapping::capabilities(&self.manifest.response, &it))),
             Err(error) if error.is_broken_success() => Ok(None),
             Err(error) => Err(error),
@@ -35,7 +44,7 @@ impl PoolClient {
 
     pub async fn poll(&self, job_id: &str, lane: Lane) -> Result<Reading, PoolError> {
         let (answer, Signature { secrets, .. }) =
-            self.send(&self.manifest.poll, &Variables::of_job(job_id), lane).await?;
+            self.send(&self.manifest.poll, &Variables::of_job(job_id), None, lane).await?;
         // These two statuses need no body. A 200 without JSON is more likely a login page than a running job.
         let has_no_news = matches!(answer.status, 202 | 204) && answer.body.is_empty();
         let Some(body) = json(&answer).or(has_no_news.then_some(Value::Null)) else {
@@ -48,7 +57,7 @@ impl PoolClient {
     /// Succeeds too if the pool does not know the job, or the manifest has no request for it.
     pub async fn release(&self, job_id: &str, lane: Lane) -> Result<(), PoolError> {
         let Some(template) = &self.manifest.release else { return Ok(()) };
-        match self.send(template, &Variables::of_job(job_id), lane).await {
+        match self.send(template, &Variables::of_job(job_id), None, lane).await {
             Err(error) if !error.is_unknown_job() && !error.is_broken_success() => Err(error),
             _ => Ok(()),
         }
@@ -59,6 +68,7 @@ impl PoolClient {
         &self,
         template: &RequestTemplate,
         variables: &Variables,
+        order: Option<&JobOrder>,
         lane: Lane,
     ) -> Result<(Answer, Signature), PoolError> {
         let budget = Budget::new(lane, template.timeout());
@@ -75,7 +85,8 @@ impl PoolClient {
                     if had_token && !was_seen_other && std::mem::take(&mut may_renew) {
                         continue;
                     }
-                    self.refusal(&answer, &[signature.secrets, variables.private_texts()].concat())
+                    let of_spec = order.map(|order| order.strings(SHORTEST_SPEC_SECRET)).unwrap_or_default();
+                    self.refusal(&answer, &[signature.secrets, of_spec].concat())
                 }
                 Err(error) => error,
             };

@@ -54,6 +54,11 @@ impl PoolError {
         matches!(self.of_pool(), Self::Refused { status: 404 | 410, .. })
     }
 
+    /// Whether the pool refused for a reason that neither time nor other credentials would change.
+    pub fn is_final_refusal(&self) -> bool {
+        matches!(self.of_pool(), Self::Refused { status, .. } if !matches!(status, 401 | 403)) && !self.is_transient()
+    }
+
     /// Whether a 2xx arrived, and only its body failed.
     pub fn is_broken_success(&self) -> bool {
         matches!(self.of_pool(), Self::Call(error) if matches!(error.status(), Some(200..300)))

@@ -15,9 +15,8 @@ const EVICTED_WORDS: &str = "evicted eviction preempted preemption lost nodelost
 /// One answer about a job.
 #[derive(Debug, PartialEq)]
 pub struct Reading {
-    pub state: PoolState,
-    /// The pool's word, where it says that the job failed because its runner was taken away.
-    pub eviction: Option<String>,
+    /// The job failed because its runner was taken away.
+    pub is_evicted: bool,
     pub view: Map<String, Value>,
 }
 
@@ -55,13 +54,15 @@ pub fn read(mapping: &ResponseMapping, answer: &Value, mask: &dyn Fn(&str) -> St
         }
     }
     let is_evicted = state == PoolState::Failed && is_among(EVICTED_WORDS, &word);
-    Reading { state, eviction: is_evicted.then_some(word), view }
+    Reading { is_evicted, view }
 }
 
 /// `None` where the pool does not say, which differs from an empty list.
 pub fn capabilities(mapping: &ResponseMapping, answer: &Value) -> Option<Vec<String>> {
     let listed = Source(answer).at(mapping.dispatch_capabilities_path.as_deref())?;
-    serde_json::from_value(shapes::CAPABILITIES.read(listed)?).ok()
+    // They are stored with the job, so a pool must not be able to make them large.
+    let names = listed.as_array()?.iter().filter_map(Value::as_str).filter(|name| name.len() <= 128);
+    Some(names.take(128).map(str::to_owned).collect())
 }
 
 fn classify(mapping: &ResponseMapping, word: &str) -> PoolState {
@@ -177,7 +178,7 @@ mod tests {
             (json!(["done"]), Running, false),
         ] {
             let reading = reading(&mapping, &json!({"s": status}));
-            assert_eq!((reading.state, reading.eviction.is_some()), (state, is_evicted), "{status}");
+            assert_eq!((&reading.view["state"], reading.is_evicted), (&json!(state), is_evicted), "{status}");
         }
     }
 

@@ -3,6 +3,7 @@
 mod auth;
 mod client;
 mod connection_test;
+mod effects;
 mod error;
 mod http;
 mod mapping;

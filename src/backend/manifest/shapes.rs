@@ -97,8 +97,6 @@ pub const FAILURE_CAUSE: Shape = Word(&[
     "deploy",
 ]);
 
-pub const CAPABILITIES: Shape = AnyList(&Text);
-
 /// The reference harness's result, which a failed command has too.
 pub const COMMAND_RESULT: Shape = Record(&[("exitCode", Number, Omit), ("outputTail", Text, Omit)]);
 

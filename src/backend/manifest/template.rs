@@ -1,6 +1,7 @@
 //! Turns a request template into a request. Each value is escaped for the place that it lands in.
 
-use indexmap::IndexMap;
+use std::collections::BTreeMap;
+
 use percent_encoding::{CONTROLS, utf8_percent_encode};
 use serde_json::Value;
 use serde_json::value::RawValue;
@@ -21,34 +22,16 @@ impl Variables {
         Self(vec![("input.jobId", job_id.to_owned())])
     }
 
-    /// `spec` is a JSON object. Each hint that has a value is laid over it, and its other values stay as written.
-    pub fn of_dispatch(job_id: &str, spec: &str, hints: &[(&str, Option<&str>)]) -> serde_json::Result<Self> {
-        let mut fields: IndexMap<String, Box<RawValue>> = serde_json::from_str(spec)?;
-        for (key, value) in hints.iter().filter_map(|(key, value)| Some((*key, (*value)?))) {
-            fields.insert(key.to_owned(), serde_json::value::to_raw_value(value)?);
-        }
+    /// `spec` is a JSON object, as the pool is to get it.
+    pub fn of_dispatch(job_id: &str, spec: String) -> Self {
+        let fields: BTreeMap<String, &RawValue> = serde_json::from_str(&spec).unwrap_or_default();
         let mut variables = Self::of_job(job_id);
         for name in ["input.kind", "input.instanceType", "input.cloudProvider", "input.image"] {
             let field = fields.get(name.trim_start_matches("input."));
             variables.0.extend(field.and_then(|raw| serde_json::from_str(raw.get()).ok()).map(|text| (name, text)));
         }
-        variables.0.push((SPEC, serde_json::to_string(&fields)?));
-        Ok(variables)
-    }
-
-    /// The spec's texts, any of which may be a credential. Those that have a variable of their own are not.
-    pub fn private_texts(&self) -> Vec<String> {
-        let mut texts = Vec::new();
-        let mut unvisited = vec![serde_json::from_str(self.get(SPEC)).unwrap_or_default()];
-        while let Some(value) = unvisited.pop() {
-            match value {
-                Value::String(text) if self.0.iter().all(|(_, known)| *known != text) => texts.push(text),
-                Value::Array(items) => unvisited.extend(items),
-                Value::Object(fields) => unvisited.extend(fields.into_values()),
-                _ => {}
-            }
-        }
-        texts
+        variables.0.push((SPEC, spec));
+        variables
     }
 
     fn get(&self, name: &str) -> &str {
@@ -202,7 +185,7 @@ mod tests {
 
     #[test]
     fn a_value_cannot_climb_out_of_the_path() {
-        let variables = Variables::of_dispatch("j", r#"{"kind":".."}"#, &[]).unwrap();
+        let variables = Variables::of_dispatch("j", r#"{"kind":".."}"#.to_owned());
         let climbing = request("https://p.test/v1", json!({"pathTemplate": "/{{input.kind}}/jobs"}), &variables);
         assert!(matches!(climbing, Err(PoolError::Unusable(_))));
     }
@@ -218,7 +201,7 @@ mod tests {
 
     #[test]
     fn bodies_are_escaped_for_their_content_type() {
-        let variables = Variables::of_dispatch(AWKWARD, r#"{"kind":"7"}"#, &[]).unwrap();
+        let variables = Variables::of_dispatch(AWKWARD, r#"{"kind":"7"}"#.to_owned());
         let template = r#"{"in":"\"\\{{input.jobId}}","out":{{input.jobId}},"n":{{input.kind}},
             "spec":{{input.job}},"text":"{{input.job}}"}"#;
         assert_eq!(
@@ -231,13 +214,10 @@ mod tests {
     }
 
     #[test]
-    fn the_spec_takes_its_hints_keeps_its_numbers_and_is_never_read_as_a_template() {
-        let spec = r#"{"n":12345678901234567890123,"image":"own","text":"{{input.jobId}}"}"#;
-        let variables = Variables::of_dispatch("j", spec, &[("instanceType", Some("big")), ("image", None)]).unwrap();
-        assert_eq!(
-            body("text/plain", "{{input.image}} {{input.instanceType}} {{input.job}}", &variables),
-            r#"own big {"n":12345678901234567890123,"image":"own","text":"{{input.jobId}}","instanceType":"big"}"#
-        );
-        assert_eq!(variables.private_texts(), ["{{input.jobId}}"]);
+    fn the_spec_is_sent_as_written_and_is_never_read_as_a_template() {
+        let spec = r#"{"n":1e400,"image":"own","instanceType":3,"text":"{{input.jobId}}"}"#;
+        let variables = Variables::of_dispatch("j", spec.to_owned());
+        let template = "{{input.image}} {{input.instanceType}}{{input.job}}";
+        assert_eq!(body("text/plain", template, &variables), format!("own {spec}"));
     }
 }

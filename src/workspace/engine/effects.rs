@@ -49,6 +49,7 @@ impl Engine {
         }
         let time_warm = if run.id.is_none() { WARM_POD_AGE + pod.limits.start_timeout } else { Duration::ZERO };
         let connection = self.connection(pod.connection);
+        let has_view = pod.jobs.iter().any(|job| Some(&job.id) == effect.job() && job.view_digest.is_some());
         Ok(Ok(Assignment {
             effect,
             pod_name: pod.name.clone(),
@@ -58,6 +59,7 @@ impl Engine {
             lifetime: pod.limits.max_lifetime + time_warm,
             harness_secret: connection.map(|connection| connection.harness_secret(&pod.name)).unwrap_or_default(),
             is_suspect: pod.activity.retry.trouble.is_some(),
+            has_view,
             order,
         }))
     }

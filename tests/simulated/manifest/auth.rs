@@ -36,7 +36,8 @@ fn each_scheme_signs_the_dispatch_the_poll_and_the_release() {
         for method in ["POST", "GET", "DELETE"] {
             let request = &sent(&machine, method)[0];
             let headers = request.headers.iter().map(|(name, value)| (name.as_str(), value.as_str()));
-            let own: Vec<_> = headers.filter(|(name, _)| !["accept", "user-agent", "content-type"].contains(name)).collect();
+            let own: Vec<_> =
+                headers.filter(|(name, _)| !["accept", "user-agent", "content-type"].contains(name)).collect();
             assert_eq!(own, expected, "{method} {auth}");
         }
     }
@@ -64,7 +65,9 @@ fn jobs_share_one_token_until_it_nears_its_end() {
     for (expires_in, life) in [(json!(100), 100), (json!("100"), 300)] {
         let machine = connected(&json!({"auth": oauth()}));
         numbered_tokens(&machine, expires_in, "running");
-        ["a", "b", "c"].into_iter().for_each(|job| dispatch(&machine, job));
+        for job in ["a", "b", "c"] {
+            dispatch(&machine, job);
+        }
         machine.pass(secs(life - 10));
         let form = "grant_type=client_credentials&client_id=first-secret&client_secret=second-secret&scope=jobs+run";
         assert_eq!(token_requests(&machine), [form]);
@@ -113,11 +116,14 @@ fn a_404_from_the_oauth_server_is_no_eviction() {
     numbered_tokens(&machine, json!(10), "running");
     dispatch(&machine, "a");
     machine.pass(secs(3));
-    machine.on_fetch(|request| if request.url == TOKEN_URL { Served::text(404, "no realm") } else { status("running") });
+    machine
+        .on_fetch(|request| if request.url == TOKEN_URL { Served::text(404, "no realm") } else { status("running") });
     machine.pass(secs(600));
     let job = machine.get("/jobs/a").expect(200);
     assert_eq!(job["state"], "running");
-    assert!(text(&job["waiting"]["message"]).ends_with("OAuth token request failed: the answer was HTTP 404: no realm"));
+    assert!(
+        text(&job["waiting"]["message"]).ends_with("OAuth token request failed: the answer was HTTP 404: no realm")
+    );
     serve(&machine, |_| status("done"));
     assert_eq!(awaited(&machine, "a")["state"], "done");
 }

@@ -24,7 +24,10 @@ fn a_registration_is_read_back_and_described() {
 
     let described = machine.get("/runner-pool/provider").expect(200);
     assert_eq!((text(&described["kind"]), &described["savedManifest"]), ("manifest", &config["manifest"]));
-    assert_eq!(described["configFields"], json!([{"key": "FIRST", "label": "FIRST", "secret": true, "required": true}]));
+    assert_eq!(
+        described["configFields"],
+        json!([{"key": "FIRST", "label": "FIRST", "secret": true, "required": true}])
+    );
     assert_eq!((&described["missingRequired"], described.json.get("configTemplate")), (&json!([]), None));
 }
 
@@ -81,7 +84,10 @@ fn the_test_fails_only_for_refused_credentials_or_a_pool_out_of_reach() {
     for (code, ok) in [(200, true), (404, true), (500, true), (401, false), (403, false), (526, false)] {
         serve(&machine, move |request| Served::text(code, request.header("authorization").unwrap()));
         let tested = machine.post(TEST, registration(&json!({}))).expect(200);
-        assert_eq!((&tested["ok"], &tested["failureCause"], &tested["warnings"]), (&json!(ok), &Value::Null, &Value::Null));
+        assert_eq!(
+            (&tested["ok"], &tested["failureCause"], &tested["warnings"]),
+            (&json!(ok), &Value::Null, &Value::Null)
+        );
         assert!(!tested.text.contains(FIRST_SECRET));
     }
     assert!(machine.fetches().iter().all(|fetch| fetch.method == "GET" && fetch.url == BASE_URL));

@@ -40,7 +40,10 @@ fn a_job_is_dispatched_with_its_hints_and_its_answer_is_mapped() {
     machine.post("/jobs", json!({"jobId": "a", "spec": {"n": 1}, "options": options})).expect(202);
     let job = machine.get("/jobs/a?wait=55&drain=true").expect(200);
     assert_eq!((text(&job["state"]), &job["result"]), ("done", &json!({"summary": "ok"})));
-    assert_eq!((&job["capabilities"], &job["followUps"]), (&json!(["skills"]), &json!([{"kind": "follow_up", "title": "t"}])));
+    assert_eq!(
+        (&job["capabilities"], &job["followUps"]),
+        (&json!(["skills"]), &json!([{"kind": "follow_up", "title": "t"}]))
+    );
     assert_eq!(
         sent(&machine, "POST")[0].json(),
         json!({"n": 1, "jobId": "a", "kind": "agent", "instanceType": "big", "cloudProvider": "aws", "image": "gpu"})
@@ -93,7 +96,8 @@ fn a_restart_at_any_point_sends_a_job_at_most_once() {
 fn an_unconfirmed_job_gets_time_to_appear_and_is_then_not_safe_to_retry() {
     let machine = connected(&json!({}));
     script(&machine, [|| Served::text(500, "disk full"), unknown, accepted]);
-    ["late", "never"].into_iter().for_each(|job| dispatch(&machine, job));
+    dispatch(&machine, "late");
+    dispatch(&machine, "never");
     machine.pass(secs(20));
     serve(&machine, |request| if request.url.ends_with("late") { done() } else { unknown() });
     machine.pass(secs(120));
@@ -129,7 +133,7 @@ fn a_429_is_sent_again_when_the_pool_says() {
 #[test]
 fn a_job_that_the_pool_forgets_or_evicts_is_lost_and_its_run_goes_on() {
     let answers: [(fn() -> Served, _); 3] =
-        [(unknown, "JobNotFound"), (|| Served::text(410, ""), "JobNotFound"), (|| status("Preempted"), "Evicted")];
+        [(unknown, "JobForgotten"), (|| Served::text(410, ""), "JobForgotten"), (|| status("Preempted"), "Evicted")];
     for (answer, reason) in answers {
         let machine = connected(&json!({}));
         script(&machine, [accepted, answer, accepted]);
@@ -160,9 +164,8 @@ fn a_poll_that_never_gives_json_or_is_too_large_is_an_error() {
         let machine = connected(&json!({}));
         script(&machine, [accepted, answer, accepted]);
         dispatch(&machine, "a");
-        machine.pass(secs(120));
         let job = awaited(&machine, "a");
-        assert_eq!(verdict(&job), ("failed", "OutcomeUnknown", false));
+        assert_eq!(verdict(&job), ("failed", "BadAnswer", false));
         assert!(text(&job["error"]).contains(cause), "{}", job.text);
     }
 }

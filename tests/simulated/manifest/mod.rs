@@ -57,7 +57,10 @@ fn schemes() -> Vec<(Value, Vec<(&'static str, &'static str)>)> {
             json!({"type": "basic", "usernameSecretRef": first, "passwordSecretRef": second}),
             vec![("authorization", "Basic Zmlyc3Qtc2VjcmV0OnNlY29uZC1zZWNyZXQ=")],
         ),
-        (json!({"type": "custom_headers", "headers": headers}), vec![("x-one", FIRST_SECRET), ("x-two", SECOND_SECRET)]),
+        (
+            json!({"type": "custom_headers", "headers": headers}),
+            vec![("x-one", FIRST_SECRET), ("x-two", SECOND_SECRET)],
+        ),
         (oauth(), vec![("authorization", "Bearer granted-token")]),
     ]
 }
