@@ -1,0 +1,160 @@
+// edgepool, cat-factory's transport (the peer) and the bare apiserver (the floor), interleaved on the real cluster.
+
+import assert from "node:assert/strict";
+import { setTimeout as sleep } from "node:timers/promises";
+
+import { connectionTo, createNamespace } from "../scripts/lib/dev/cluster.ts";
+import { edgepool, floor, peer, Pods, type Contender } from "./lib/contenders.ts";
+import { Client } from "./lib/http.ts";
+import { duration, interleaved, main, median, printTable, range, spread, timed, until } from "./lib/measure.ts";
+import { Runtime } from "./lib/runtime.ts";
+
+const ROUNDS = { cold: 21, warm: 21, nextJob: 300, poll: 2000, burst: 5, oom: 5 };
+const BURST = 30;
+const LONG_JOB = ["sleep", "3600"];
+/** The kernel kills the largest process, unless another has volunteered. */
+const OOM_JOB = ["sh", "-c", "sleep 1; echo 1000 >/proc/1/oom_score_adj; tail /dev/zero"];
+const SMALL = { cpu: "500m", memory: "32Mi" };
+
+type Name = "floor" | "peer" | "edgepool";
+type Samples = Partial<Record<Name, number[]>> & { edgepool: number[] };
+const rows: string[][] = [];
+let serial = 0;
+const fresh = () => `r${serial++}`;
+
+function report(work: string, samples: Samples, against: Name, limit: number, reference = samples[against]): void {
+  const ratio = median(samples.edgepool) / median(reference ?? []);
+  const cells = [samples.floor, samples.peer, samples.edgepool].map((each) => (each ? spread(each) : ""));
+  rows.push([
+    work,
+    ...cells,
+    `${ratio.toPrecision(3)} x the ${against}`,
+    `${limit}: ${ratio <= limit ? "met" : "MISSED"}`,
+  ]);
+  console.error(rows.at(-1)?.join(" | "));
+}
+
+await main(async (cleanup) => {
+  const namespace = await createNamespace(cleanup, "bench");
+  const pods = new Pods(namespace);
+  const runtime = await Runtime.start(cleanup, { outbound: namespace });
+  const workspace = await runtime.workspace("bench", connectionTo(namespace, { resourcesBySize: { small: SMALL } }));
+  const peerWorker = new Client(runtime.peerUrl);
+  await peerWorker.call("PUT", "/", connectionTo(namespace));
+  const podsAreDownTo = (count: number) => until("pods to go", async () => (await pods.list()).length === count);
+
+  await edgepool(workspace).dispatch("model", "model", LONG_JOB);
+  const [model] = await pods.list();
+  assert(model);
+  await edgepool(workspace).release("model");
+  await podsAreDownTo(0);
+  const all = { floor: floor(pods, model), peer: peer(peerWorker), edgepool: edgepool(workspace) };
+  const compare = (rounds: number, sample: (contender: Contender, name: Name) => Promise<number>) =>
+    interleaved<Name>(rounds, {
+      floor: () => sample(all.floor, "floor"),
+      peer: () => sample(all.peer, "peer"),
+      edgepool: () => sample(all.edgepool, "edgepool"),
+    });
+
+  const startRuns = (count: number) => async (contender: Contender) => {
+    const runs = range(count).map(fresh);
+    // The kubelet looks at its containers once a second, and no contender should fall into step with that.
+    await sleep(Math.random() * 1000);
+    const took = await timed(() => Promise.all(runs.map((run) => contender.dispatch(run, run, LONG_JOB))));
+    await Promise.all(runs.map((run) => contender.release(run)));
+    await podsAreDownTo(0);
+    return took;
+  };
+
+  for (const [name, contender] of Object.entries(all)) {
+    await contender.dispatch(name, "running", LONG_JOB);
+    await contender.dispatch(name, "ended", ["true"]);
+    await until("a job to end", async () => (await contender.poll(name, "ended")).state === "done");
+  }
+  const nextJob = async (contender: Contender, name: Name) => {
+    const job = fresh();
+    const took = await timed(() => contender.dispatch(name, job, ["true"]));
+    while ((await contender.poll(name, job)).state === "running") await sleep(2);
+    return took;
+  };
+  const poll = (job: string, state: string) => (contender: Contender, name: Name) =>
+    timed(async () => {
+      assert.equal((await contender.poll(name, job)).state, state);
+    });
+  // Lets the runtime compile its hot code, as in a Worker that has been serving.
+  await compare(ROUNDS.nextJob, nextJob);
+  await compare(ROUNDS.poll, poll("running", "running"));
+  report("next job of a live run", await compare(ROUNDS.nextJob, nextJob), "peer", 0.6);
+  report("poll of a running job", await compare(ROUNDS.poll, poll("running", "running")), "peer", 1.25);
+  report("poll of an ended job", await compare(ROUNDS.poll, poll("ended", "done")), "peer", 0.5);
+  for (const [name, contender] of Object.entries(all)) await contender.release(name);
+  await podsAreDownTo(0);
+
+  const cold = await compare(ROUNDS.cold, startRuns(1));
+  report("new run until its job is accepted, cold", cold, "floor", 1.05);
+
+  const warmPool = await runtime.workspace("warm", connectionTo(namespace, { warmPool: [{ size: 1 }] }));
+  const warm = await interleaved(ROUNDS.warm, {
+    async edgepool() {
+      const stats = () => warmPool.call<{ warmPods: { ready: number } }>("GET", "/stats");
+      await until("a warm pod", async () => (await stats()).warmPods.ready === 1);
+      await podsAreDownTo(1);
+      const run = fresh();
+      const took = await timed(() => edgepool(warmPool).dispatch(run, run, LONG_JOB));
+      await edgepool(warmPool).release(run);
+      return took;
+    },
+  });
+  report("the same with a warm pod, against the peer's cold start", warm, "peer", 0.01, cold.peer);
+  await warmPool.call("DELETE", "/runner-pool/connection");
+  await podsAreDownTo(0);
+
+  report(
+    `burst of ${BURST} new runs, until the last is accepted`,
+    await compare(ROUNDS.burst, startRuns(BURST)),
+    "floor",
+    1.1,
+  );
+
+  const diedAt = async () => {
+    const [pod] = await pods.list();
+    assert(pod);
+    await pods.watchFor(pod.metadata.name, ({ status }) => Boolean(status.containerStatuses?.[0]?.state.terminated));
+    return performance.now();
+  };
+  const oom = await interleaved(ROUNDS.oom, {
+    async edgepool() {
+      const run = fresh();
+      await edgepool(workspace, { instanceSize: "small" }).dispatch(run, run, OOM_JOB);
+      const death = diedAt();
+      const job = await workspace.call<{ failure?: { reason: string } }>("GET", `/jobs/${run}?wait=55`);
+      const took = performance.now() - (await death);
+      assert.equal(job.failure?.reason, "OOMKilled");
+      await podsAreDownTo(0);
+      return took;
+    },
+  });
+  await peerWorker.call("PUT", "/", connectionTo(namespace, { resources: { requests: SMALL, limits: SMALL } }));
+  await all.peer.dispatch("oom", "oom", OOM_JOB);
+  await diedAt();
+  await sleep(3000);
+  let peerSays = "";
+  const peerTook = await timed(async () => {
+    peerSays = await all.peer.poll("oom", "oom").then(
+      ({ state }) => state,
+      () => "an error",
+    );
+  });
+  const verdict = median(oom.edgepool) <= 1000 ? "met" : "MISSED";
+  rows.push([
+    "OOM kill, from the pod's status until reported",
+    "",
+    `${peerSays} after ${duration(peerTook)}`,
+    spread(oom.edgepool),
+    "",
+    `1 s: ${verdict}`,
+  ]);
+
+  printTable(["Work (p50 / p99)", "Floor", "Peer", "edgepool", "Ratio of p50", "Target"], rows);
+  console.log("\nThe peer has no authentication, storage or warm pool.");
+});

@@ -1,0 +1,178 @@
+// What a request costs as a workspace and a deployment grow, against a stand-in apiserver.
+
+import assert from "node:assert/strict";
+import { readdir } from "node:fs/promises";
+import { join } from "node:path";
+import { DatabaseSync } from "node:sqlite";
+import { setTimeout as sleep } from "node:timers/promises";
+
+import type { Cleanup } from "../scripts/lib/dev/process.ts";
+import { edgepool } from "./lib/contenders.ts";
+import type { Client } from "./lib/http.ts";
+import {
+  inParallel,
+  interleaved,
+  main,
+  mebibytes,
+  median,
+  printTable,
+  range,
+  spread,
+  timed,
+  until,
+} from "./lib/measure.ts";
+import { Runtime } from "./lib/runtime.ts";
+import { StandIn } from "./lib/stand-in.ts";
+
+const ROUNDS = 500;
+const GROWTH_LIMIT = 1.2;
+let serial = 0;
+
+const start = (workspace: Client, run: string, job = run) => edgepool(workspace).dispatch(run, job, ["true"]);
+
+const OPERATIONS: Record<string, (workspace: Client) => Promise<number>> = {
+  async "dispatch of a new run"(workspace) {
+    const run = `extra-${serial++}`;
+    const took = await timed(() => start(workspace, run));
+    await edgepool(workspace).release(run);
+    await workspace.call("GET", `/runs/${run}?wait=55`);
+    return took;
+  },
+  "poll of a running job": (workspace) => timed(() => workspace.call("GET", `/jobs/live-${serial++ % 50}`)),
+  "list of 50 runs": (workspace) => timed(() => workspace.call("GET", "/runs?limit=50")),
+};
+
+/** Both sizes live in one runtime and are measured in turns. */
+async function compare(title: string, small: Client, large: Client): Promise<void> {
+  const rows = [];
+  for (const [work, operation] of Object.entries(OPERATIONS)) {
+    const samples = await interleaved(ROUNDS, { small: () => operation(small), large: () => operation(large) });
+    const ratio = median(samples.large) / median(samples.small);
+    rows.push([
+      work,
+      spread(samples.small),
+      spread(samples.large),
+      `${ratio.toFixed(2)}${ratio > GROWTH_LIMIT ? " MISSED" : ""}`,
+    ]);
+  }
+  printTable([`${title} (p50 / p99)`, "Smaller", "Larger", "Ratio of p50"], rows);
+}
+
+async function setUp(cleanup: Cleanup) {
+  const standIn = await StandIn.start(cleanup);
+  const runtime = await Runtime.start(cleanup, { outbound: standIn, metered: true });
+  const workspace = async (id: string, liveRuns: number) => {
+    const client = await runtime.workspace(id, standIn.connection(id));
+    await inParallel(liveRuns, 8, (index) => start(client, `live-${index}`));
+    return client;
+  };
+  return { standIn, runtime, workspace };
+}
+
+async function liveRuns(cleanup: Cleanup): Promise<void> {
+  const { standIn, runtime, workspace } = await setUp(cleanup);
+  const [small, large] = [await workspace("small", 200), await workspace("large", 2000)];
+  await compare("200 and 2,000 live runs", small, large);
+  const { wasmBytes } = await runtime.readings();
+  await runtime.restart();
+  await Promise.all([small, large].map((client) => client.call("GET", "/stats")));
+  await sleep(10_000);
+  const reloaded = (await runtime.readings()).wasmBytes;
+  console.log(
+    `\nWasm memory with both: ${mebibytes(wasmBytes)}; after a restart has loaded both: ${mebibytes(reloaded)}.`,
+  );
+  console.log(`Watches of the larger: ${standIn.namespace("large").watches.size}.`);
+  await runtime.kill();
+}
+
+/** Copies one ended run and its job in the database itself: dispatching them all would take many minutes. */
+async function multiply(runtime: Runtime, counts: Record<string, number>): Promise<void> {
+  const folder = join(runtime.storage, "workspaces");
+  for (const file of (await readdir(folder)).filter((name) => /^[0-9a-f]{64}\.sqlite$/.test(name))) {
+    const database = new DatabaseSync(join(folder, file));
+    const count = counts[String(database.prepare("SELECT id FROM workspace").get()?.id)] ?? 0;
+    const copies = `WITH RECURSIVE copy(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM copy WHERE n < ${count})`;
+    database.exec(`
+      ${copies} INSERT INTO runs SELECT n + 1, 'old-' || n, phase, expires_at,
+        json_set(record, '$.number', n + 1, '$.id', 'old-' || n) FROM copy, runs WHERE id = 'short';
+      ${copies} INSERT INTO jobs (id, run_id, expires_at, record) SELECT 'old-' || n, 'old-' || n, expires_at,
+        json_set(record, '$.id', 'old-' || n, '$.run', 'old-' || n) FROM copy, jobs WHERE id = 'short';
+      ${copies} INSERT INTO job_views SELECT 'old-' || n, part, text FROM copy, job_views WHERE job_id = 'short';`);
+    database.close();
+  }
+}
+
+async function retainedJobs(cleanup: Cleanup): Promise<void> {
+  const { standIn, runtime, workspace } = await setUp(cleanup);
+  const [small, large] = [await workspace("small", 0), await workspace("large", 0)];
+  for (const client of [small, large]) {
+    await edgepool(client, { releaseWhenDone: true }).dispatch("short", "short", ["true"]);
+    await client.call("GET", "/runs/short?wait=55");
+  }
+  // By now the last alarm of that run has passed.
+  await sleep(11_000);
+  const before = await runtime.readings();
+  await sleep(30_000);
+  const after = await runtime.readings();
+  console.log(
+    `\nTwo idle workspaces in 30 s: ${after.fetches - before.fetches} requests, ${after.alarms - before.alarms} alarms.`,
+  );
+
+  await runtime.kill();
+  await multiply(runtime, { small: 10_000, large: 100_000 });
+  await runtime.restart();
+  assert.equal((await edgepool(large).poll("", "old-100000")).state, "done");
+  for (const client of [small, large]) await inParallel(50, 8, (index) => start(client, `live-${index}`));
+  await compare("10,000 and 100,000 retained jobs", small, large);
+  console.log(`\nWasm memory: ${mebibytes((await runtime.readings()).wasmBytes)}.`);
+  assert.equal(standIn.namespace("large").watches.size, 1);
+  await runtime.kill();
+}
+
+async function manyWorkspaces(cleanup: Cleanup): Promise<void> {
+  const { standIn, runtime, workspace } = await setUp(cleanup);
+  const clients: Client[] = [];
+  for (const index of range(200)) clients.push(await workspace(`w${index}`, 1));
+
+  /** Every workspace runs short jobs back to back. */
+  const busy = async (count: number) => {
+    const [jobs, cpuBefore] = [2000, runtime.cpuMs];
+    const runJobs = async (client: Client) => {
+      for (const job of range(jobs / count).map(() => `short-${serial++}`)) {
+        await start(client, "live-0", job);
+        assert.equal((await edgepool(client).poll("", job)).state, "done");
+      }
+    };
+    const took = await timed(() => Promise.all(clients.slice(0, count).map(runJobs)));
+    const cpu = runtime.cpuMs - cpuBefore;
+    return [
+      String(count),
+      ((jobs * 1000) / took).toFixed(0),
+      `${(cpu / jobs).toFixed(2)} ms`,
+      `${((100 * cpu) / took).toFixed(0)}%`,
+    ];
+  };
+  await busy(10);
+  printTable(
+    ["Busy workspaces", "Jobs a second", "CPU per job", "workerd's one thread"],
+    [await busy(10), await busy(200)],
+  );
+
+  const [bystander] = clients;
+  assert(bystander);
+  const polls = async () =>
+    (await interleaved(ROUNDS, { poll: () => timed(() => bystander.call("GET", "/jobs/live-0")) })).poll;
+  const calm = await polls();
+  for (const index of range(199)) standIn.namespace(`w${index + 1}`).hangs = true;
+  await Promise.all(clients.slice(1).map((client) => client.call("GET", "/jobs/live-0")));
+  console.log(
+    `\nA poll (p50 / p99): ${spread(calm)}; while the pods of 199 other workspaces hang: ${spread(await polls())}.`,
+  );
+  await until("one watch each", () => range(200).every((index) => standIn.namespace(`w${index}`).watches.size === 1));
+}
+
+await main(async (cleanup) => {
+  await liveRuns(cleanup);
+  await retainedJobs(cleanup);
+  await manyWorkspaces(cleanup);
+});

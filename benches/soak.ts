@@ -1,0 +1,129 @@
+// 500 runs on the real cluster, through a proxy that loses things, while the runtime and pods are killed.
+
+import assert from "node:assert/strict";
+import { once } from "node:events";
+import { createServer } from "node:http";
+import https from "node:https";
+import type { AddressInfo } from "node:net";
+import { pipeline } from "node:stream";
+import { buffer } from "node:stream/consumers";
+import { setTimeout as sleep } from "node:timers/promises";
+
+import { connectionTo, createNamespace, type Namespace } from "../scripts/lib/dev/cluster.ts";
+import { Pods } from "./lib/contenders.ts";
+import { inParallel, main, mebibytes, printTable, until } from "./lib/measure.ts";
+import { Runtime } from "./lib/runtime.ts";
+
+const RUNS = 500;
+const AT_ONCE = 16;
+/** The runs after this share one process, so that a leak would show. */
+const LAST_RESTART_AT = 200;
+const FAULT_RATE = 0.02;
+const FAULTS = ["lost request", "lost reply", "late request", "429", "cut body"] as const;
+
+const tally = new Map<string, number>();
+const note = (what: string) => tally.set(what, (tally.get(what) ?? 0) + 1);
+/** The pods that each job was posted to, as the proxy saw it. */
+const postedTo = new Map<string, Set<string>>();
+let isCalm = false;
+
+async function startProxy({ apiServerUrl, caPem }: Namespace): Promise<number> {
+  const agent = new https.Agent({ keepAlive: true, ca: caPem });
+  const server = createServer((request, response) => {
+    const relay = async () => {
+      const body = await buffer(request);
+      const fault = isCalm ? undefined : FAULTS[Math.floor(Math.random() / FAULT_RATE)];
+      if (fault) note(`fault: ${fault}`);
+      if (fault === "lost request") return void response.destroy();
+      if (fault === "429") return void response.writeHead(429, { "retry-after": "1" }).end('{"kind":"Status"}');
+      if (fault === "late request") {
+        response.destroy();
+        await sleep(Math.random() * 5000);
+      }
+      const pod = /pods\/([^/]+):\d+\/proxy\/jobs$/.exec(request.url ?? "")?.[1];
+      if (pod) {
+        const { jobId } = JSON.parse(body.toString()) as { jobId: string };
+        postedTo.set(jobId, (postedTo.get(jobId) ?? new Set<string>()).add(pod));
+      }
+      const options = { method: request.method, headers: request.headers, agent };
+      const forwarded = https.request(apiServerUrl + (request.url ?? ""), options, (answer) => {
+        if (fault === "lost reply") response.destroy();
+        else if (!response.destroyed) response.writeHead(answer.statusCode ?? 502, answer.headers).flushHeaders();
+        if (fault === "cut body") response.destroy();
+        pipeline(answer, response, () => undefined);
+      });
+      forwarded.on("error", () => response.destroy()).end(body);
+    };
+    relay().catch(() => response.destroy());
+  });
+  await once(server.listen(0, "127.0.0.1"), "listening");
+  return (server.address() as AddressInfo).port;
+}
+
+interface Job {
+  state: string;
+  endedAt?: number;
+  failure?: { reason: string };
+  result?: { outputTail: string };
+}
+
+await main(async (cleanup) => {
+  const namespace = await createNamespace(cleanup, "soak");
+  const pods = new Pods(namespace);
+  const runtime = await Runtime.start(cleanup, { outbound: { port: await startProxy(namespace) }, metered: true });
+  const workspace = await runtime.workspace("soak", connectionTo(namespace, { maxRuns: AT_ONCE - 4 }));
+
+  /** As a caller would: the same request again, until the runtime is back to answer it. */
+  const call = async <T>(method: string, path: string, body?: object): Promise<T> => {
+    let answer: T | undefined;
+    await until(`an answer to ${method} ${path}`, async () => {
+      answer = await workspace.call<T>(method, path, body).catch(() => undefined);
+      return answer !== undefined;
+    });
+    return answer as T;
+  };
+  const ended = async (jobId: string) => {
+    const deadline = Date.now() + 180_000;
+    let job = await call<Job>("GET", `/jobs/${jobId}?wait=20`);
+    while (!job.endedAt && Date.now() < deadline) job = await call<Job>("GET", `/jobs/${jobId}?wait=20`);
+    return job;
+  };
+
+  const memory: string[] = [];
+  let [startedTwice, unfinished, restarting] = [0, 0, Promise.resolve()];
+  await inParallel(RUNS, AT_ONCE, async (index) => {
+    if (index <= LAST_RESTART_AT && index % 20 === 0 && index > 0) {
+      note("kill -9 of the runtime");
+      restarting = restarting.then(() => runtime.restart());
+    } else if (index > LAST_RESTART_AT && index % 50 === 0) {
+      memory.push(`${mebibytes((await runtime.readings()).wasmBytes)} at run ${index}`);
+    }
+    const [runId, jobId] = [`run-${index}`, `job-${index}`];
+    // A second start in the same pod would print 2.
+    const command = ["sh", "-c", "echo >>starts; sleep 1; wc -l <starts"];
+    await call("POST", "/jobs?wait=20", { runId, jobId, kind: "exec", spec: { command } });
+    const dice = Math.random();
+    if (dice < 0.05) await call("DELETE", `/jobs/${jobId}`);
+    else if (dice < 0.1) await call("DELETE", `/runs/${runId}`);
+    else if (dice < 0.15) await pods.api.send("DELETE", `/${[...(postedTo.get(jobId) ?? ["none"])].join("")}`);
+    const job = await ended(jobId);
+    note(`job ${job.state}${job.failure ? ` (${job.failure.reason})` : ""}`);
+    unfinished += Number(!job.endedAt);
+    startedTwice += Number(job.state === "done" && job.result?.outputTail.trim() !== "1");
+    await call("DELETE", `/runs/${runId}`);
+  });
+  isCalm = true;
+  await sleep(10_000);
+  await until("the pods to go", async () => (await pods.list()).length === 0, 60_000).catch(() => undefined);
+  const left = (await pods.list()).length;
+  startedTwice += [...postedTo.values()].filter((names) => names.size > 1).length;
+  memory.push(`${mebibytes((await runtime.readings()).wasmBytes)} at the end`);
+
+  printTable(
+    ["What happened", "Count"],
+    [...tally].sort().map(([what, count]) => [what, String(count)]),
+  );
+  console.log(`\nStarted twice: ${startedTwice}. Accepted without a final state: ${unfinished}. Pods left: ${left}.`);
+  console.log(`Wasm memory since the last restart: ${memory.join(", ")}.`);
+  assert.deepEqual([startedTwice, unfinished, left], [0, 0, 0]);
+});

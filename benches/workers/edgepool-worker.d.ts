@@ -1,0 +1,20 @@
+// The built Worker, under the name that the benchmarks' workerd config gives it.
+declare module "edgepool-worker" {
+  export interface State {
+    storage: {
+      sql: { exec(...args: unknown[]): { rowsRead: number; rowsWritten: number } };
+      setAlarm(at: number): Promise<void>;
+    };
+  }
+  export class Workspace {
+    constructor(state: State, env: object);
+    fetch(request: Request): Promise<Response>;
+    alarm(): Promise<void>;
+  }
+  export const Directory: unknown;
+  export default class Entrypoint {
+    constructor(context: object, env: object);
+    fetch(request: Request): Promise<Response>;
+    __wasm: { memory: WebAssembly.Memory };
+  }
+}
