@@ -1,7 +1,11 @@
 //! Reading YAML as kubectl does. The text may hold credentials, so no error quotes it.
+//!
+//! Values are built from the parser's events here: a serde layer over it would add a sixth to the Worker's size.
 
-use serde_json::Value;
-use serde_saphyr::{Error, Spanned};
+use std::collections::BTreeMap;
+
+use granit_parser::{ErrorKind, Event, Marker, Parser, ScalarStyle, ScanError, StrInput, Tag};
+use serde_json::{Map, Number, Value};
 
 use crate::input::{MAX_BODY_BYTES, MAX_JSON_DEPTH};
 
@@ -25,46 +29,180 @@ pub struct YamlError {
     pub position: Option<(u64, u64)>,
 }
 
+const TOO_LARGE: &str = "is too large or too deeply nested, its aliases counted in";
+const MALFORMED: &str = "is not valid YAML; check the indentation, quotes and brackets";
+const UNKNOWN_ALIAS: &str = "has an alias without its anchor; text that starts with * needs quotes";
+
 /// The documents of a YAML or JSON text, without the empty ones.
 pub fn documents(text: &str) -> Result<Vec<Document>, YamlError> {
-    let options = serde_saphyr::options! {
-        budget: serde_saphyr::budget! {
-            max_depth: MAX_JSON_DEPTH,
-            max_nodes: MAX_NODES,
-            max_events: 2 * MAX_NODES,
-            max_recorded_anchor_events: 2 * MAX_NODES,
-            max_recorded_anchor_bytes: MAX_TEXT_BYTES,
-            max_total_scalar_bytes: MAX_TEXT_BYTES,
-        },
-        alias_limits: serde_saphyr::alias_limits! { max_total_replayed_events: MAX_NODES },
-        legacy_octal_numbers: true,
-        with_snippet: false,
-    };
     let text = text.trim_start_matches('\u{feff}');
-    let read: Vec<Spanned<Value>> =
-        serde_saphyr::from_multiple_with_options(text, options).map_err(|error| explain(&error, text))?;
-    let read = read.into_iter().filter(|document| !document.value.is_null());
-    Ok(read.map(|document| Document { line: document.referenced.line(), value: document.value }).collect())
+    let mut reader = Reader { text, parser: Parser::new_from_str(text), anchors: BTreeMap::new(), nodes: 0, bytes: 0 };
+    let mut documents = Vec::new();
+    loop {
+        match reader.next()? {
+            (Event::StreamEnd { .. }, _) => return Ok(documents),
+            (event, at) if event.is_node() => {
+                let value = reader.value(event, at, 0)?;
+                documents.extend((!value.is_null()).then(|| Document { line: at.line() as u64, value }));
+            }
+            _ => reader.anchors.clear(),
+        }
+    }
 }
 
-fn explain(error: &Error, text: &str) -> YamlError {
-    let position = error.location().map(|at| (at.line(), at.column()));
-    let line = position.and_then(|(line, _)| text.lines().nth(usize::try_from(line).ok()?.checked_sub(1)?));
+struct Reader<'a> {
+    text: &'a str,
+    parser: Parser<'a, StrInput<'a>>,
+    anchors: BTreeMap<usize, Value>,
+    nodes: usize,
+    bytes: usize,
+}
+
+impl<'a> Reader<'a> {
+    fn next(&mut self) -> Result<(Event<'a>, Marker), YamlError> {
+        let next = self.parser.next_event().ok_or(YamlError { fault: MALFORMED, position: None })?;
+        next.map(|(event, span)| (event, span.start)).map_err(|error| explain(&error, self.text))
+    }
+
+    fn value(&mut self, event: Event<'a>, at: Marker, depth: usize) -> Result<Value, YamlError> {
+        if depth > MAX_JSON_DEPTH {
+            return Err(fault(TOO_LARGE, at));
+        }
+        let anchor = event.anchor_id();
+        let value = match event {
+            Event::Alias { anchor_id, .. } => {
+                let value = self.anchors.get(&anchor_id).cloned().ok_or(fault(UNKNOWN_ALIAS, at))?;
+                return self.count_copy(&value, at, depth).map(|()| value);
+            }
+            Event::Scalar { value, style, tag, .. } => {
+                self.bytes += value.len();
+                scalar(&value, style, tag.as_deref()).map_err(|cause| fault(cause, at))?
+            }
+            Event::SequenceStart { .. } => self.sequence(depth + 1)?,
+            Event::MappingStart { .. } => self.mapping(depth + 1)?,
+            _ => return Err(fault(MALFORMED, at)),
+        };
+        self.count_node(at, depth)?;
+        if let Some(anchor) = anchor {
+            self.count_copy(&value, at, depth)?;
+            self.anchors.insert(anchor, value.clone());
+        }
+        Ok(value)
+    }
+
+    fn sequence(&mut self, depth: usize) -> Result<Value, YamlError> {
+        let mut items = Vec::new();
+        loop {
+            match self.next()? {
+                (Event::SequenceEnd { .. }, _) => return Ok(Value::Array(items)),
+                (event, at) => items.push(self.value(event, at, depth)?),
+            }
+        }
+    }
+
+    fn mapping(&mut self, depth: usize) -> Result<Value, YamlError> {
+        let (mut fields, mut merged) = (Map::new(), Vec::new());
+        loop {
+            let (event, at) = self.next()?;
+            let is_merge = matches!(event.scalar(), Some(("<<", ScalarStyle::Plain { .. })));
+            let key = match event {
+                Event::MappingEnd { .. } => break,
+                // A key is text as it stands, even `on` or `80`.
+                Event::Scalar { value, .. } => value.into_owned(),
+                event => {
+                    self.value(event, at, depth)?.as_str().ok_or(fault("has a key that is not text", at))?.to_owned()
+                }
+            };
+            self.bytes += key.len();
+            let (event, value_at) = self.next()?;
+            match self.value(event, value_at, depth)? {
+                Value::Array(sources) if is_merge => merged.extend(sources.into_iter().map(|source| (source, at))),
+                source if is_merge => merged.push((source, at)),
+                _ if fields.contains_key(&key) => {
+                    return Err(fault("has a key twice in one mapping; separate documents need a line of ---", at));
+                }
+                value => _ = fields.insert(key, value),
+            }
+        }
+        for (source, at) in merged {
+            let Value::Object(source) = source else { return Err(fault("merges something that is no mapping", at)) };
+            for (key, value) in source {
+                fields.entry(key).or_insert(value);
+            }
+        }
+        Ok(Value::Object(fields))
+    }
+
+    fn count_node(&mut self, at: Marker, depth: usize) -> Result<(), YamlError> {
+        self.nodes += 1;
+        let fits = self.nodes <= MAX_NODES && self.bytes <= MAX_TEXT_BYTES && depth <= MAX_JSON_DEPTH;
+        if fits { Ok(()) } else { Err(fault(TOO_LARGE, at)) }
+    }
+
+    fn count_copy(&mut self, value: &Value, at: Marker, depth: usize) -> Result<(), YamlError> {
+        match value {
+            Value::String(text) => self.bytes += text.len(),
+            Value::Array(items) => items.iter().try_for_each(|item| self.count_copy(item, at, depth + 1))?,
+            Value::Object(fields) => {
+                self.bytes += fields.keys().map(String::len).sum::<usize>();
+                fields.values().try_for_each(|field| self.count_copy(field, at, depth + 1))?;
+            }
+            Value::Null | Value::Bool(_) | Value::Number(_) => {}
+        }
+        self.count_node(at, depth)
+    }
+}
+
+/// By the rules of YAML 1.1, which Kubernetes keeps: `yes` is true and `0644` is octal.
+fn scalar(text: &str, style: ScalarStyle, tag: Option<&Tag>) -> Result<Value, &'static str> {
+    let is_typed = match tag.map(Tag::core_suffix) {
+        None => matches!(style, ScalarStyle::Plain { .. }),
+        Some(suffix) => matches!(suffix, Some("null" | "bool" | "int" | "float")),
+    };
+    Ok(match text {
+        _ if !is_typed => text.into(),
+        "" | "~" | "null" | "Null" | "NULL" => Value::Null,
+        "y" | "Y" | "yes" | "Yes" | "YES" | "true" | "True" | "TRUE" | "on" | "On" | "ON" => true.into(),
+        "n" | "N" | "no" | "No" | "NO" | "false" | "False" | "FALSE" | "off" | "Off" | "OFF" => false.into(),
+        _ if [".inf", ".nan"].iter().any(|word| text.trim_start_matches(['+', '-']).eq_ignore_ascii_case(word)) => {
+            return Err("has a number that JSON cannot hold; put it in quotes");
+        }
+        _ => number(text).map_or_else(|| text.into(), Value::Number),
+    })
+}
+
+fn number(text: &str) -> Option<Number> {
+    let unsigned = text.strip_prefix(['+', '-']).unwrap_or(text);
+    if !unsigned.starts_with(|first: char| first.is_ascii_digit() || first == '.') {
+        return None;
+    }
+    let digits = unsigned.replace('_', "");
+    let mut prefixes = [("0x", 16), ("0o", 8), ("0b", 2), ("0", 8)].into_iter();
+    let (digits_only, radix) =
+        prefixes.find_map(|(prefix, radix)| Some((digits.strip_prefix(prefix)?, radix))).unwrap_or((&digits, 10));
+    let sign = if text.starts_with('-') { "-" } else { "" };
+    let whole =
+        i128::from_str_radix(&format!("{sign}{digits_only}"), radix).ok().filter(|_| !digits.contains(['+', '-']));
+    let whole = whole.or((digits == "0").then_some(0)).and_then(Number::from_i128);
+    whole.or_else(|| Number::from_f64(format!("{sign}{digits}").parse().ok()?))
+}
+
+fn fault(fault: &'static str, at: Marker) -> YamlError {
+    YamlError { fault, position: Some((at.line() as u64, at.col() as u64 + 1)) }
+}
+
+fn explain(error: &ScanError, text: &str) -> YamlError {
+    let line = text.lines().nth(error.marker().line().saturating_sub(1));
     let indent = line.unwrap_or_default().chars().take_while(|c| c.is_whitespace());
-    let fault = match error.original_error() {
-        Error::Budget { .. }
-        | Error::AliasReplayLimitExceeded { .. }
-        | Error::AliasExpansionLimitExceeded { .. }
-        | Error::AliasReplayStackDepthExceeded { .. } => "is too large or too deeply nested, its aliases counted in",
-        Error::DuplicateMappingKey { .. } => "has a key twice in one mapping; separate documents need a line of ---",
-        Error::UnknownAnchor { .. } => "has an alias without its anchor; text that starts with * needs quotes",
-        Error::NonFiniteFloat { .. } => "has a number that JSON cannot hold; put it in quotes",
+    let cause = match error.kind() {
+        ErrorKind::UnknownAnchor => UNKNOWN_ALIAS,
+        ErrorKind::RecursionLimitExceeded => TOO_LARGE,
         _ if text.contains('\0') => "holds NUL characters, as UTF-16 does; save it as UTF-8",
         _ if indent.clone().any(|c| c == '\t') => "is indented with a tab, where YAML needs spaces",
         _ if indent.clone().any(|c| c != ' ') => "is indented with no-break spaces, where YAML needs plain ones",
-        _ => "is not valid YAML; check the indentation, quotes and brackets",
+        _ => MALFORMED,
     };
-    YamlError { fault, position }
+    fault(cause, *error.marker())
 }
 
 #[cfg(test)]
@@ -94,6 +232,15 @@ mod tests {
             "mode": 420, "quoted": "0644", "flag": true, "word": "yes", "cpu": 0.5, "size": "1Gi",
             "day": "2026-01-02", "80": null,
         });
+        assert_eq!(one(text), expected);
+    }
+
+    #[test]
+    fn only_what_is_a_number_in_yaml_becomes_one() {
+        let text =
+            "[0, -12, +3, 1_000, 0x1F, 0o17, 0b11, 1e3, .5, 08, 1.2.3, 0-1, 1e999, inf, !!str 7, !!int '7', 10m]";
+        let expected =
+            json!([0, -12, 3, 1000, 31, 15, 3, 1e3, 0.5, 8.0, "1.2.3", "0-1", "1e999", "inf", "7", 7, "10m"]);
         assert_eq!(one(text), expected);
     }
 

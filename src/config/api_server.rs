@@ -14,7 +14,9 @@ const PRIVATE_DOMAINS: [&str; 5] = [".local", ".internal", ".svc", ".lan", ".hom
 /// No variant quotes the URL, which may hold a credential.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum UnsafeApiServer {
-    #[error("is not a URL of the form https://host:port")]
+    #[error(
+        "is not a URL of the form https://host:port, with a host in ASCII (an international name in its xn-- form)"
+    )]
     Malformed,
     #[error("must start with https://, as the token travels with every request")]
     NotHttps,
@@ -106,7 +108,7 @@ mod tests {
         let hosts = "169.254.169.254 169.254.0.1:6443 169.254.169.254. 169.254.169.254.. 2852039166 0xa9fea9fe \
                      0251.0376.0251.0376 169.254.43518 %31%36%39.254.169.254 100.100.100.200 [::ffff:169.254.169.254] \
                      [0:0:0:0:0:ffff:a9fe:a9fe] [64:ff9b::a9fe:a9fe] [fd00:ec2::254] [FD00:0EC2:0:0:0:0:0:0254] \
-                     Metadata.Google.Internal metadata.google.internal. metadata。google。internal";
+                     Metadata.Google.Internal metadata.google.internal.";
         for host in hosts.split_whitespace() {
             assert_eq!(check_url(&format!("https://{host}")), Err(UnsafeApiServer::Metadata), "{host}");
         }
@@ -117,6 +119,7 @@ mod tests {
         for (url, fault) in [
             ("http://k8s.example.com", UnsafeApiServer::NotHttps),
             ("k8s.example.com:6443", UnsafeApiServer::NotHttps),
+            ("https://metadata。google。internal", UnsafeApiServer::Malformed),
             ("https://", UnsafeApiServer::Malformed),
             ("https:///user@k8s.example.com", UnsafeApiServer::Malformed),
             ("https://k8s.example.com:99999", UnsafeApiServer::Malformed),

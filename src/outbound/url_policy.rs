@@ -29,7 +29,9 @@ pub enum UnsafeUrl {
 impl UnsafeUrl {
     pub fn remedy(&self) -> &'static str {
         match self {
-            Self::Malformed => "Give the whole URL, starting with https://.",
+            Self::Malformed => {
+                "Give the whole URL, starting with https://. Write an international host in its xn-- form."
+            }
             Self::NotHttps => "Use https. A deployment allows http with RUNNERS_ALLOW_HTTP_URLS=true.",
             Self::Userinfo => "Move the credentials to the manifest's auth, with the type basic.",
             Self::PrivateHost(_) => "Use a public host, or list this one in the deployment's RUNNERS_ALLOW_URL_HOSTS.",
@@ -142,8 +144,7 @@ mod tests {
 
     #[test]
     fn private_hosts_are_refused_however_they_are_spelled() {
-        let names = "localhost LOCALHOST. localhost.. a.localhost db.internal db.internal. nas.local %6cocalhost \
-                     ｌｏｃａｌｈｏｓｔ db。internal";
+        let names = "localhost LOCALHOST. localhost.. a.localhost db.internal db.internal. nas.local %6cocalhost";
         let v4 = "127.0.0.1 127.0.0.1. 127.0.0.1.. 127.1 2130706433 0x7f.0.0.1 0177.0.0.1 %31%32%37.0.0.1 0 \
                   10.1.2.3:8443 172.31.0.1 192.168.0.1 169.254.169.254 100.100.100.200 192.0.0.192 255.255.255.255";
         let v6 = "[::1] [::] [0:0:0:0:0:0:0:1] [fe80::1] [febf::1] [fc00::1] [FD00:ec2::254] [::ffff:10.0.0.1] \
@@ -156,7 +157,8 @@ mod tests {
     #[test]
     fn public_hosts_pass_even_where_they_look_private() {
         let hosts = "01.example.com 0x1f.example.com fd.example.com notlocal local.example.com example.com.:8443 \
-                     172.32.0.1 203.0.113.7:444 [2001:db8::1] [::ffff:203.0.113.7] [64:ff9b::cb00:7107] bücher.example";
+                     172.32.0.1 203.0.113.7:444 [2001:db8::1] [::ffff:203.0.113.7] [64:ff9b::cb00:7107] \
+                     xn--bcher-kva.example";
         for host in hosts.split_whitespace() {
             assert!(check(&format!("HTTPS://{host}/a@b?c=@")).is_ok(), "{host}");
         }
@@ -166,6 +168,9 @@ mod tests {
     fn the_shape_is_checked_before_the_host() {
         for malformed in ["", "example.com", "example.com:443", "https:example.com", "https:///x", "https://[::1"] {
             assert_eq!(check(malformed), Err(UnsafeUrl::Malformed), "{malformed}");
+        }
+        for beyond_ascii in ["ｌｏｃａｌｈｏｓｔ", "db。internal", "%EF%BD%8Cocalhost", "bücher.example"] {
+            assert_eq!(check(&format!("https://{beyond_ascii}")), Err(UnsafeUrl::Malformed), "{beyond_ascii}");
         }
         assert_eq!(check("http://example.com"), Err(UnsafeUrl::NotHttps));
         assert_eq!(check("https://user:pass@example.com"), Err(UnsafeUrl::Userinfo));

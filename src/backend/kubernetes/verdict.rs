@@ -244,7 +244,7 @@ mod tests {
             ("start-error", JobState::Failed, "ContainerConfig", Some(128), "could not be started"),
             ("invalid-image-name", JobState::Failed, "InvalidImage", None, "InvalidImageName"),
             ("err-image-never-pull", JobState::Failed, "InvalidImage", None, "ErrImageNeverPull"),
-            ("config-error-run-as-non-root", JobState::Failed, "ContainerConfig", None, "runAsNonRoot"),
+            ("config-error-run-as-non-root", JobState::Failed, "ContainerConfig", None, "non-root policy"),
         ] {
             let ending = recorded(name).verdict.unwrap_or_else(|| panic!("{name} has no verdict")).ending;
             let failure = ending.failure.unwrap();
