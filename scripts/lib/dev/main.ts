@@ -11,6 +11,7 @@ import { Cleanup, ROOT } from "./process.ts";
 import { newSecrets, startWorker } from "./worker.ts";
 
 const WORKSPACE = "demo";
+const FIRST_JOB_SECONDS = 120;
 
 interface Job {
   state: string;
@@ -63,11 +64,17 @@ function workspaceClient(url: string, token: string): Call {
 
 async function runFirstJob(call: Call): Promise<void> {
   const spec = { command: ["sh", "-c", 'echo "Hello from $(uname -n)"'] };
-  const limits = { queueTimeoutSeconds: 120, releaseWhenDone: true };
-  let job = (await call("POST", "/jobs", { jobId: "first", kind: "exec", spec, options: limits })) as Job;
+  const deadline = Date.now() + FIRST_JOB_SECONDS * 1000;
+  let job = (await call("POST", "/jobs", {
+    jobId: "first",
+    kind: "exec",
+    spec,
+    options: { releaseWhenDone: true },
+  })) as Job;
   let shown = "";
   while (job.endedAt === undefined) {
     const status = job.waiting ? `${job.state}: ${job.waiting.message}` : job.state;
+    if (Date.now() > deadline) throw new Error(`after ${FIRST_JOB_SECONDS} s the job is still ${status}`);
     if (status !== shown) console.error(`    ${(shown = status)}`);
     job = (await call("GET", `/jobs/first?wait=30&after=${job.version}`)) as Job;
   }
