@@ -4,6 +4,7 @@ use serde::Serialize;
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
+use super::fields::{Fields, set};
 use super::object::{Object, is_built_in, is_empty, strip_bookkeeping};
 use super::patch::canonical;
 use crate::kube::quantity::Quantity;
@@ -113,9 +114,15 @@ pub fn is_same_scalar(is_built_in: bool, path: &str, desired: &Value, live: &Val
     desired == live || holds_quantity() && amount(desired).is_some_and(|desired| Some(desired) == amount(live))
 }
 
+/// Labels and annotations are always there, so that ours are told apart from those that others add.
 fn comparable(live: &Value) -> Value {
     let mut live = live.clone();
     strip_bookkeeping(&mut live);
+    for key in ["labels", "annotations"] {
+        if !live.has(&format!("/metadata/{key}")) {
+            set(&mut live, &["metadata", key], serde_json::json!({}));
+        }
+    }
     live
 }
 
@@ -225,6 +232,14 @@ mod tests {
             "$.spec.a (type-mismatch), $.spec[\"b.c\"][1] (unexpected-live-value), $.spec.d[1] (missing-live-value), \
              $.spec.e (value-mismatch), $.spec.new (missing-live-value)"
         );
+    }
+
+    #[test]
+    fn what_others_write_during_a_patch_is_no_drift() {
+        let before = json!({"apiVersion": "v1", "kind": "Thing", "metadata": {"name": "a"}});
+        let patch = json!({"metadata": {"annotations": {crate::apply::record::ANNOTATION: "{}"}}});
+        let after = json!({"metadata": {"annotations": {"theirs": "1"}}, "spec": {"theirs": 1}});
+        assert!(Drift::of_patch(&Object::check(before.clone()).unwrap(), &patch, &before, &after, false).is_empty());
     }
 
     #[test]

@@ -15,6 +15,8 @@ use super::record::{self, merge_key};
 
 /// Maps that others write to as well. When one leaves the manifest, only our keys leave the object.
 const SHARED_MAPS: [&str; 4] = ["labels", "annotations", "data", "binaryData"];
+/// Matching items by key takes quadratic time, so a longer list is compared by index.
+const MAX_MATCHED_ITEMS: usize = 1000;
 
 pub struct Patch {
     pub body: Value,
@@ -142,6 +144,9 @@ impl Planner<'_> {
 
     /// Set where the apiserver merges this list item by item.
     fn merge_key(&self, field: &str, path: &str, lists: &Lists) -> Option<&'static str> {
+        if [lists.wanted, lists.found, lists.was].iter().any(|list| list.len() > MAX_MATCHED_ITEMS) {
+            return None;
+        }
         let own_items = if lists.wanted.is_empty() { lists.was } else { lists.wanted };
         let key = merge_key(field, own_items).filter(|_| self.is_strategic && !own_items.is_empty())?;
         let is_atomic = (key == "port" && self.object.kind() != "Service") || path == "$.imagePullSecrets";
