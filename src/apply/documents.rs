@@ -20,6 +20,8 @@ pub fn from_list(values: Vec<Value>) -> Result<Vec<Object>, Invalid> {
 
 /// Documents are numbered from 1, without the empty ones.
 pub fn from_yaml(text: &str) -> Result<Vec<Object>, Invalid> {
+    // Files that were joined into one text each bring their own BOM.
+    let text = &text.replace("\n\u{feff}", "\n");
     let documents = yaml::documents(text).map_err(|error| match error.position {
         Some((line, _)) => Invalid::at("yaml", format!("document {} {error}", number_at(text, line))),
         None => Invalid::at("yaml", error.to_string()),
@@ -120,10 +122,18 @@ mod tests {
     }
 
     #[test]
+    fn joined_files_may_each_have_a_bom() {
+        assert_eq!(from_yaml(&format!("\u{feff}{GOOD}---\n\u{feff}{GOOD}\u{feff}---\n{GOOD}")).unwrap().len(), 3);
+    }
+
+    #[test]
     fn a_bad_document_is_named_by_number_and_line() {
         let after_one = |bad: &str| fault(&format!("---\n{GOOD}---\n# empty\n---\n{bad}"));
         assert_eq!(after_one("apiVersion: v1\nkind: Pod"), "yaml: document 2 (line 8): metadata.name is required");
         assert_eq!(after_one("kind: List\nitems: [{}]"), "yaml: document 2 (line 8): items.0.apiVersion is required");
+        assert!(
+            after_one(&format!("{GOOD}data: {{port: 80}}")).ends_with("data.port must be a string; put it in quotes")
+        );
         assert!(after_one("just words").starts_with("yaml: document 2 (line 8): must be an object"));
         let syntax = after_one("a: 1\nb: c: d");
         assert!(syntax.starts_with("yaml: document 2 is not valid YAML") && syntax.contains("(line 9,"), "{syntax}");

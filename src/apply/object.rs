@@ -55,6 +55,9 @@ impl Object {
         }
         strip_bookkeeping(&mut manifest);
         let object = Self { manifest };
+        if object.is("", "ConfigMap") {
+            check_text_map(&object.manifest, "data")?;
+        }
         if object.is("", "Secret") {
             check_secret(&object.manifest)?;
         }
