@@ -56,7 +56,7 @@ export class Runtime {
   async restart(): Promise<void> {
     await this.kill();
     const log = openSync(join(this.#folder, "log"), "a");
-    this.#process = spawn(join(ROOT, "node_modules/workerd/bin/workerd"), ["serve", "config.capnp"], {
+    this.#process = spawn(join(ROOT, "node_modules/workerd/bin/workerd"), ["serve", "config.capnp", "--verbose"], {
       cwd: this.#folder,
       env: { PWD: this.#folder },
       stdio: ["ignore", log, log],

@@ -15,6 +15,5 @@ declare module "edgepool-worker" {
   export default class Entrypoint {
     constructor(context: object, env: object);
     fetch(request: Request): Promise<Response>;
-    __wasm: { memory: WebAssembly.Memory };
   }
 }

@@ -1,8 +1,18 @@
 // The built Worker, unchanged, inside counters of what Cloudflare bills. GET /meter reads them.
 
-import Entrypoint, { Workspace as Inner, type State } from "edgepool-worker";
+import type { Workspace as Inner, State } from "edgepool-worker";
 
-export { Directory } from "edgepool-worker";
+let memory: WebAssembly.Memory | undefined;
+// The Worker does not export its instance, so it is noted as it is made.
+WebAssembly.Instance = class extends WebAssembly.Instance {
+  constructor(module: WebAssembly.Module, imports?: WebAssembly.Imports) {
+    super(module, imports);
+    memory = this.exports.memory as WebAssembly.Memory;
+  }
+};
+const worker = await import("edgepool-worker");
+
+export const { Directory } = worker;
 
 const counts = { requests: 0, alarms: 0, fetches: 0, rowsRead: 0, rowsWritten: 0 };
 export type Readings = typeof counts & { wasmBytes: number };
@@ -32,7 +42,7 @@ export class Workspace {
       counts.rowsWritten++;
       return setAlarm(at);
     };
-    this.#inner = new Inner(state, env);
+    this.#inner = new worker.Workspace(state, env);
   }
 
   fetch(request: Request): Promise<Response> {
@@ -46,9 +56,9 @@ export class Workspace {
   }
 }
 
-export default class extends Entrypoint {
+export default class extends worker.default {
   override async fetch(request: Request): Promise<Response> {
     if (!request.url.endsWith("/meter")) return super.fetch(request);
-    return Response.json({ ...counts, wasmBytes: this.__wasm.memory.buffer.byteLength } satisfies Readings);
+    return Response.json({ ...counts, wasmBytes: memory?.buffer.byteLength ?? NaN } satisfies Readings);
   }
 }
