@@ -3162,6 +3162,8 @@ export interface operations {
                 drain?: boolean;
                 /** @description Defers entries and trims texts to fit, and sets `truncated`. */
                 maxBytes?: number;
+                /** @description Once the job has ended, `maxBytes` trims texts before it defers any entry. */
+                trimAtEnd?: boolean;
             };
             header?: never;
             path: {
@@ -3231,6 +3233,8 @@ export interface operations {
                 drain?: boolean;
                 /** @description Defers entries and trims texts to fit, and sets `truncated`. */
                 maxBytes?: number;
+                /** @description Once the job has ended, `maxBytes` trims texts before it defers any entry. */
+                trimAtEnd?: boolean;
             };
             header?: never;
             path: {

@@ -29,6 +29,7 @@ impl Operation {
         self.query("after", &number(0, MAX_VERSION), "Adds the spans, follow-ups and call metrics since this version.")
             .query("drain", &flag(), "Adds those that were not drained before. Needs the scope `dispatch`.")
             .query("maxBytes", &number(1, MAX_VERSION), "Defers entries and trims texts to fit, and sets `truncated`.")
+            .query("trimAtEnd", &flag(), "Once the job has ended, `maxBytes` trims texts before it defers any entry.")
     }
 }
 

@@ -3,6 +3,7 @@
 mod auth;
 mod connection;
 mod jobs;
+mod max_bytes;
 mod redirects;
 
 use edgepool::host::FetchRequest;
