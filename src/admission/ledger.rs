@@ -56,7 +56,7 @@ pub struct Ledger {
     /// In the order of their ids.
     pub(super) pools: Vec<Pool>,
     live: BTreeMap<Key, Live>,
-    /// One entry for each live request.
+    /// One entry for each live request, never later than its deadline. A poll leaves it behind, to stay cheap.
     deadlines: BTreeSet<(Timestamp, Key)>,
     changes: Vec<Change>,
 }
@@ -73,6 +73,8 @@ struct Live {
     request: Request,
     /// Moved by every poll, and never stored.
     abandoned_at: Timestamp,
+    /// Its entry in `deadlines`.
+    listed_at: Timestamp,
 }
 
 impl Pool {
@@ -130,8 +132,19 @@ impl Ledger {
         std::mem::take(&mut self.changes)
     }
 
-    pub fn next_deadline(&self) -> Option<Timestamp> {
+    /// Nothing is due before this.
+    pub fn quiet_until(&self) -> Option<Timestamp> {
         self.deadlines.first().map(|(at, _)| *at)
+    }
+
+    /// Exact, as it first catches up with the polls.
+    pub fn next_deadline(&mut self) -> Option<Timestamp> {
+        while let Some((at, key)) = self.deadlines.first()
+            && self.live.get(key).is_some_and(|live| live.deadline().0 != *at)
+        {
+            self.update(&key.clone(), &mut |_| ());
+        }
+        self.quiet_until()
     }
 
     pub fn live(&self, key: &Key) -> Option<&Request> {
@@ -193,14 +206,17 @@ impl Ledger {
 
     /// Where a live request stands. It changes nothing to store, unless it hands over a grant for the first time.
     pub fn poll(&mut self, key: &Key, now: Timestamp) -> Option<Standing> {
-        let request = &self.live.get(key)?.request;
-        if request.grant.is_some() {
+        let live = self.live.get_mut(key)?;
+        if live.request.grant.is_some() {
             return self.deliver(key).map(|admitted| Standing::Admitted { admitted });
         }
-        let pool = find(&mut self.pools, &request.resource)?;
-        let (position, config) = (pool.queue.position(key, now)?, &pool.resource.config);
-        let (paused, abandoned_at) = (config.is_paused(), now + config.patience());
-        self.update(key, &mut |live| live.abandoned_at = abandoned_at);
+        let pool = find(&mut self.pools, &live.request.resource)?;
+        let position = pool.queue.position_with(key, live.request.ticket(), now);
+        let paused = pool.resource.config.is_paused();
+        live.abandoned_at = now + pool.resource.config.patience();
+        if live.abandoned_at < live.listed_at {
+            self.update(key, &mut |_| ());
+        }
         Some(Standing::Queued { inference_request_id: key.request.clone(), position, paused })
     }
 
@@ -235,7 +251,8 @@ impl Ledger {
     /// Ends all that is overdue before it promotes anything, so that no slot goes to a waiter that is gone too.
     pub fn expire(&mut self, at: Moment) {
         let mut freed: Vec<(ResourceId, Timestamp)> = Vec::new();
-        while self.next_deadline().is_some_and(|deadline| deadline <= at.now) {
+        let is_due = |deadline: Option<Timestamp>| deadline.is_some_and(|deadline| deadline <= at.now);
+        while is_due(self.quiet_until()) && is_due(self.next_deadline()) {
             let Some(live) = self.deadlines.pop_first().and_then(|(_, key)| self.live.get(&key)) else { continue };
             let ((deadline, reason), request) = (live.deadline(), &live.request);
             if request.grant.is_some() && !freed.iter().any(|(id, _)| *id == request.resource) {
@@ -262,8 +279,9 @@ impl Ledger {
             Some(grant) => pool.busy.insert(pool.busy.partition_point(|slot| *slot < grant.slot), grant.slot),
             None => pool.queue.insert(key.clone(), request.ticket()),
         }
-        let live = Live { request, abandoned_at: now + pool.resource.config.patience() };
-        self.deadlines.insert((live.deadline().0, key.clone()));
+        let mut live = Live { request, abandoned_at: now + pool.resource.config.patience(), listed_at: now };
+        live.listed_at = live.deadline().0;
+        self.deadlines.insert((live.listed_at, key.clone()));
         self.live.insert(key, live);
     }
 
@@ -324,7 +342,7 @@ impl Ledger {
 
     fn end(&mut self, key: &Key, state: EndState, reason: Option<EndReason>, now: Timestamp) -> Option<ResourceId> {
         let live = self.live.remove(key)?;
-        self.deadlines.remove(&(live.deadline().0, key.clone()));
+        self.deadlines.remove(&(live.listed_at, key.clone()));
         let Request { resource, token_id, grant, .. } = live.request;
         self.changes.push(Change::Ended(key.clone(), Ended { token_id, state, reason, at: now }));
         let pool = find(&mut self.pools, &resource)?;
@@ -340,12 +358,13 @@ impl Ledger {
         Some(resource)
     }
 
-    /// The one way to change a live request, as it keeps the request's deadline in step.
+    /// Changes a live request, and brings its entry in `deadlines` up to date.
     fn update(&mut self, key: &Key, change: &mut dyn FnMut(&mut Live)) {
         let Some(live) = self.live.get_mut(key) else { return };
-        self.deadlines.remove(&(live.deadline().0, key.clone()));
+        self.deadlines.remove(&(live.listed_at, key.clone()));
         change(live);
-        self.deadlines.insert((live.deadline().0, key.clone()));
+        live.listed_at = live.deadline().0;
+        self.deadlines.insert((live.listed_at, key.clone()));
     }
 
     /// A request that is taken, granted and delivered in one call is written once.

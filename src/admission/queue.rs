@@ -128,20 +128,26 @@ impl<Id: Ord + Clone> Queue<Id> {
 
     /// The true rank, from 1.
     pub fn position(&self, id: &Id, now: Timestamp) -> Option<usize> {
-        let own = Waiter { ticket: *self.tickets.get(id)?, id: id.clone() };
+        Some(self.position_with(id, *self.tickets.get(id)?, now))
+    }
+
+    /// Spares the look-up for a caller that has the waiter's ticket.
+    pub(super) fn position_with(&self, id: &Id, ticket: Ticket, now: Timestamp) -> usize {
+        let own = Waiter { ticket, id: id.clone() };
         let (rank, worth) = (own.by_rank(now), own.ticket.effective(now));
         let is_ahead = |waiter: &&Waiter<Id>| waiter.by_rank(now) < rank;
         if now < self.latest_arrival {
-            return Some(1 + self.waiters().filter(is_ahead).count());
+            return 1 + self.waiters().filter(is_ahead).count();
         }
         let most = |block: &Block<Id>| block.fence.ticket.effective(now);
-        let candidates = self.blocks.iter().enumerate().take_while(|(_, block)| most(block) >= worth);
+        let clear = self.blocks.partition_point(|block| most(block) > worth).saturating_sub(1);
+        let well_ahead: usize = self.blocks.iter().take(clear).map(|block| block.waiters.len()).sum();
+        let candidates = self.blocks.iter().enumerate().skip(clear).take_while(|(_, block)| most(block) >= worth);
         let ahead = candidates.map(|(index, block)| match self.blocks.get(index + 1).map(most) {
-            Some(least) if least > worth => block.waiters.len(),
             Some(least) if least == most(block) => block.arrived_before(&own),
             _ => block.waiters.iter().filter(is_ahead).count(),
         });
-        Some(1 + ahead.sum::<usize>())
+        1 + well_ahead + ahead.sum::<usize>()
     }
 
     fn waiters(&self) -> impl Iterator<Item = &Waiter<Id>> {

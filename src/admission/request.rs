@@ -24,6 +24,11 @@ impl Label {
         Self(format!("inference_{uuid}").into())
     }
 
+    /// Reads a name that a person typed or pasted, and that programs must then match.
+    pub(super) fn trimmed<'de, D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        Self::try_from(String::deserialize(input)?.trim().to_owned()).map_err(de::Error::custom)
+    }
+
     /// Reads an optional field, where an empty string counts as absent.
     pub(super) fn optional<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Self>, D::Error> {
         let text = Option::<String>::deserialize(input)?.filter(|text| !text.is_empty());

@@ -33,8 +33,10 @@ pub enum ResourceState {
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct ResourceConfig {
     /// Matched exactly against a request's `provider`.
+    #[serde(deserialize_with = "Label::trimmed")]
     pub backend: Label,
     /// Matched exactly against a request's `model`.
+    #[serde(deserialize_with = "Label::trimmed")]
     pub model: Label,
     /// Grants at once, 1 to 10,000. Lowering it ends no lease.
     pub capacity: u32,

@@ -3,6 +3,7 @@
 use http::Method;
 use serde::Serialize;
 
+use super::admission::protocol::{self, ProtocolError};
 use super::error::ApiError;
 use super::message::Envelope;
 use super::router::split_workspace_path;
@@ -66,5 +67,9 @@ pub fn answer(request: &Request, settings: &Settings, random: [u8; 16]) -> Respo
 
 /// For a request whose Durable Object threw, as it does during a deploy or when it is overloaded.
 pub fn unavailable(request: &Request, settings: &Settings, random: [u8; 16]) -> Response {
-    Envelope::new(request, settings, || random).seal_reply(Err(ApiError::ObjectUnavailable))
+    let envelope = Envelope::new(request, settings, || random);
+    if protocol::path_of(&request.path).is_some() {
+        return envelope.seal(ProtocolError::from(ApiError::ObjectUnavailable).into_response(None));
+    }
+    envelope.seal_reply(Err(ApiError::ObjectUnavailable))
 }

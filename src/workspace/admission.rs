@@ -21,7 +21,9 @@ use crate::time::Timestamp;
 
 /// How long after a request's end its expired token may still ask about it.
 pub const TOKEN_GRACE: Duration = Duration::from_hours(1);
-const RETRY_AFTER_FAILURE: Duration = Duration::from_secs(5);
+const RETRY_PAUSE: Duration = Duration::from_secs(5);
+/// For stored data that this release cannot read, which only a deployment cures.
+const LONG_RETRY_PAUSE: Duration = Duration::from_mins(1);
 
 /// Empty until it is first needed, and after a failed commit: the next use loads what is stored.
 #[derive(Default)]
@@ -150,7 +152,8 @@ impl Workspace {
             Err(WorkspaceError::UnknownWorkspace) => None,
             Err(error) => {
                 self.log("admission_failed", json!({"error": error.to_string()}));
-                Some(self.host.now() + RETRY_AFTER_FAILURE)
+                let is_passing = matches!(error, WorkspaceError::Store(StoreError::Sql(_)));
+                Some(self.host.now() + if is_passing { RETRY_PAUSE } else { LONG_RETRY_PAUSE })
             }
         }
     }
@@ -191,7 +194,7 @@ impl Workspace {
     fn close_ledger(self: &Rc<Self>, mut loaded: Loaded) -> Result<(), StoreError> {
         self.save_changes(&mut loaded.ledger)?;
         // A poll only ever puts a deadline off. Waking early for it costs less than moving the alarm, which is a write.
-        let is_sooner = loaded.ledger.next_deadline().is_some_and(|next| loaded.reported.is_none_or(|at| next < at));
+        let is_sooner = loaded.ledger.quiet_until().is_some_and(|next| loaded.reported.is_none_or(|at| next < at));
         self.admission.0.replace(Some(loaded));
         if is_sooner {
             self.advance();

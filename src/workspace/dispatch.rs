@@ -163,6 +163,8 @@ fn find_or_add_pod(
             }
             None => return Ok(pod.clone()),
             Some(_) if options.replace_lost_pod == Some(true) => {}
+            // It timed out waiting for a slot, so there never were any files.
+            Some(_) if pod.granted_at.is_none() => {}
             Some(loss) => return Err(WorkspaceError::RunLost(loss.ending.error.clone().unwrap_or_default())),
         }
     }

@@ -9,6 +9,7 @@ mod jobs;
 mod manifest;
 mod pod_shape;
 mod requests;
+mod run_queue;
 mod runs;
 mod secrecy;
 mod workspaces;

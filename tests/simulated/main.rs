@@ -9,6 +9,7 @@ mod connection;
 mod kubeconfig;
 mod manifest;
 mod platform;
+mod run_queue;
 mod simulation;
 mod stories;
 mod workspaces;

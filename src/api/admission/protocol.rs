@@ -99,7 +99,7 @@ impl ProtocolError {
         }
     }
 
-    fn into_response(self, operation: Option<Operation>) -> Response {
+    pub fn into_response(self, operation: Option<Operation>) -> Response {
         let (status, code) = self.status_and_code();
         // The cause of an internal error goes to the log only.
         let message = if status == 500 { "something failed inside edgepool".to_owned() } else { self.to_string() };

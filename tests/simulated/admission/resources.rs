@@ -125,3 +125,18 @@ fn a_workspace_has_at_most_two_hundred_resources() {
     put(200).expect_error(409, "too_many_resources");
     put(0).expect(200);
 }
+
+#[test]
+fn a_workspace_that_is_deleted_and_created_again_starts_with_nothing() {
+    let machine = machine_with(json!({"capacity": 1}));
+    let agent = Agent::admin(&machine, "e");
+    agent.release(&agent.acquire("ended"));
+    agent.acquire("held");
+    machine.delete("").expect(204);
+    refused(agent.try_status("held"), 404, "RESOURCE_NOT_REGISTERED");
+    machine.request("PUT", "").send().expect(201);
+    assert_eq!(machine.get("/admission/resources")["resources"], json!([]));
+    configure(&machine, json!({"capacity": 1}));
+    assert_eq!(agent.status("held")["status"], "unknown");
+    agent.acquire("ended");
+}

@@ -1,5 +1,6 @@
 //! The exact messages, and the order of the checks.
 
+use edgepool::api::{Body, front};
 use serde_json::{Value, json};
 
 use super::{Agent, machine_with, merged, refused, statistics};
@@ -126,7 +127,7 @@ fn bad_input_is_a_400_that_names_the_field_and_changes_nothing() {
 
 #[test]
 fn ordinary_variations_read_like_the_clean_request() {
-    let machine = machine_with(json!({"capacity": 9}));
+    let machine = machine_with(json!({"capacity": 9, "backend": " llama ", "model": "big\r\n"}));
     let agent = Agent::new(&machine, "run 1/é+&");
     for id in ["a b+c&d=e%", "'; DROP TABLE tokens; --", "運行\n\0", &"é".repeat(256)] {
         let admitted = agent.acquire(id);
@@ -201,4 +202,18 @@ fn a_record_that_cannot_be_read_is_never_reset() {
     let before = machine.stored_text();
     refused(agent.try_request("b", json!({})), 503, "SCHEDULER_UNAVAILABLE");
     assert_eq!(machine.stored_text(), before);
+}
+
+#[test]
+fn an_object_that_cannot_be_reached_is_reported_in_the_protocols_envelope() {
+    let machine = Machine::new();
+    let _unsent = machine.request("POST", "/admission/v1/request").with(|request| {
+        let response = front::unavailable(request, &machine.workspace().settings, [0; 16]);
+        let Body::Text(text) = response.body else { panic!("no body") };
+        let body: Value = serde_json::from_str(&text).unwrap();
+        assert_eq!(
+            json!([response.status, body["kind"], body["code"]]),
+            json!([503, "error", "SCHEDULER_UNAVAILABLE"])
+        );
+    });
 }
