@@ -1,5 +1,4 @@
 //! What the end-to-end tests stand on. Nothing here builds anything, and nothing outlives the test process.
-#![allow(dead_code, unused_imports)]
 
 mod client;
 mod cluster;
@@ -12,7 +11,7 @@ use std::path::{Path, PathBuf};
 use std::thread;
 use std::time::{Duration, Instant};
 
-pub use client::{Client, Reply, encode};
+pub use client::{Client, encode};
 pub use cluster::{Cluster, HARNESS_IMAGE, Namespace, PLAIN_IMAGE, kubectl, kubectl_with_input};
 pub use pool::{Pool, UNTIL_GO, output, sh};
 pub use process::{Finally, Process};
