@@ -327,7 +327,10 @@ impl Pod {
         Some(match self.stage {
             Stage::Queued => (WaitOn::Slot, "every slot of the pool (maxRuns) is in use"),
             _ if self.placed_at.is_none() => (WaitOn::Node, "the pod is being created and placed on a node"),
-            Stage::Starting if !self.activity.has_address => (WaitOn::Image, "the pod's containers are starting"),
+            Stage::Starting if !self.activity.has_address => (
+                WaitOn::Image,
+                "the pod's containers are starting, once their images are pulled and any Secret or ConfigMap that they mount exists",
+            ),
             _ if self.hosting == Hosting::Pod => (WaitOn::Harness, "the harness has not taken the job yet"),
             _ => (WaitOn::Harness, "the pool has not confirmed the job yet"),
         })
