@@ -1,8 +1,6 @@
 //! A model of a Kubernetes cluster and of the harnesses in its pods. It forgets nothing, so that a test can hold what
 //! edgepool says against what happened.
 
-#![allow(dead_code, unused_imports)]
-
 mod apiserver;
 mod harness;
 mod kubelet;
@@ -16,7 +14,7 @@ use std::rc::Rc;
 
 use edgepool::time::Timestamp;
 pub use harness::{LISTS, Temper};
-pub use pod::{Boot, Death, NO_ROOM, Pod, Stage};
+pub use pod::{Boot, Death, NO_ROOM, Pod};
 use serde_json::{Value, json};
 pub use watch::WatchEnd;
 pub use wire::{Call, Fault, Verb};

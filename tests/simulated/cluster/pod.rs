@@ -67,6 +67,8 @@ pub struct Pod {
     pub placed_at: Option<Timestamp>,
     /// When its processes ended, which the stage shows later.
     pub death: Option<(Timestamp, Death)>,
+    /// When the apiserver first showed that it has ended, or is being deleted.
+    pub end_shown_at: Option<Timestamp>,
     /// When the first delete from edgepool landed.
     pub released_at: Option<Timestamp>,
     pub terminating_since: Option<Timestamp>,
@@ -82,7 +84,7 @@ impl Pod {
         Self {
             namespace: namespace.to_owned(),
             name: manifest["metadata"]["name"].as_str().unwrap().to_owned(),
-            spec_json: manifest["spec"].to_string(),
+            spec_json: short_spec(&manifest["spec"]).to_string(),
             uid,
             manifest,
             boot,
@@ -91,6 +93,7 @@ impl Pod {
             created_at: now,
             placed_at: None,
             death: None,
+            end_shown_at: None,
             released_at: None,
             terminating_since: None,
             gone_at: None,
@@ -126,8 +129,8 @@ impl Pod {
     }
 
     pub fn render(&mut self, version: u64) {
-        let mut metadata = self.manifest["metadata"].clone();
-        metadata["uid"] = self.uid.as_str().into();
+        let labels = &self.manifest["metadata"]["labels"];
+        let mut metadata = json!({"name": self.name, "namespace": self.namespace, "uid": self.uid, "labels": labels});
         metadata["resourceVersion"] = version.to_string().into();
         metadata["creationTimestamp"] = date(self.created_at).into();
         if let Some(since) = self.terminating_since {
@@ -215,6 +218,15 @@ impl Pod {
             _ => None,
         }
     }
+}
+
+/// Only what a verdict can depend on: the rest would be most of the simulation's parsing.
+fn short_spec(spec: &Value) -> Value {
+    let harness = &spec["containers"][0];
+    let resources = harness.get("resources").cloned().unwrap_or_else(|| json!({}));
+    let container =
+        json!({"name": "executor", "image": harness["image"].as_str().unwrap_or_default(), "resources": resources});
+    json!({"activeDeadlineSeconds": spec["activeDeadlineSeconds"], "containers": [container]})
 }
 
 fn container(name: &str, state: Value) -> Value {

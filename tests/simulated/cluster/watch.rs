@@ -8,7 +8,7 @@ use futures_channel::mpsc::{UnboundedSender, unbounded};
 use serde_json::json;
 
 use super::apiserver::{selector, status_json};
-use super::pod::Pod;
+use super::pod::{Pod, Stage};
 use super::wire::Call;
 use super::{Cluster, PodId};
 use crate::machine::{Served, secs};
@@ -81,6 +81,9 @@ impl Cluster {
         let version = state.version() + 1;
         let pod = &mut state.pods[id];
         pod.render(version);
+        if matches!(pod.stage, Stage::Ended(_)) || pod.terminating_since.is_some() {
+            pod.end_shown_at.get_or_insert(self.clock.now());
+        }
         let line = format!("{{\"type\":\"{kind}\",\"object\":{}}}\n", pod.json);
         state.watchers.retain(|watcher| !watcher.sender.is_closed());
         for watcher in &state.watchers {

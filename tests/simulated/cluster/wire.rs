@@ -51,6 +51,8 @@ pub enum Fault {
     SlowReply(Duration),
     /// The status arrives, and only half of the body.
     BodyCut,
+    /// The body arrives, and its end never does.
+    BodyStalls,
     /// A 429, with so many seconds as its `Retry-After`.
     Throttled(u64),
     /// The apiserver refuses with this code and message.
@@ -155,6 +157,7 @@ impl Cluster {
                 Some(Fault::Swallowed | Fault::ReplySwallowed) => Served::hang(),
                 _ => match (receiver.await, fault) {
                     (Ok(served), Some(Fault::BodyCut)) => cut(served),
+                    (Ok(served), Some(Fault::BodyStalls)) => served.then_hang(),
                     (Ok(served), Some(Fault::SlowReply(delay))) => served.after(delay),
                     (Ok(served), _) => served,
                     (Err(_), _) => pending().await,

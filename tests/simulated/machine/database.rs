@@ -1,6 +1,7 @@
 //! A Durable Object's SQLite, with the limits of a deployed one. Passing a limit fails the test at once.
 
 use edgepool::host::{Row, SqlError, SqlValue, Statement};
+use rusqlite::config::DbConfig;
 use rusqlite::limits::Limit;
 use rusqlite::types::{ToSqlOutput, ValueRef};
 use rusqlite::{Connection, StatementStatus, params_from_iter};
@@ -39,6 +40,8 @@ impl Database {
         let connection = Connection::open_in_memory().unwrap();
         connection.set_prepared_statement_cache_capacity(256);
         connection.pragma_update(None, "foreign_keys", true).unwrap();
+        // Otherwise SQLite plans a cached statement anew for each set of parameters.
+        connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true).unwrap();
         for (limit, value) in LIMITS {
             connection.set_limit(limit, value).unwrap();
         }

@@ -19,10 +19,6 @@ pub fn charged<T>(to_object: bool, work: impl FnOnce() -> T) -> T {
     value
 }
 
-pub fn held() -> usize {
-    HELD.get()
-}
-
 pub fn peak() -> usize {
     PEAK.get()
 }

@@ -8,8 +8,6 @@
 //! assert_eq!(held.finish().expect(200)["state"], "done");
 //! ```
 
-#![allow(dead_code, unused_imports)]
-
 mod caller;
 mod clock;
 mod database;
@@ -22,7 +20,7 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::time::Duration;
 
-pub use caller::{Draft, Held, Reply};
+pub use caller::{Held, Reply};
 use clock::Side;
 pub use clock::{Clock, START};
 pub use database::Usage;
@@ -239,11 +237,6 @@ impl Machine {
 
     pub fn usage(&self) -> Usage {
         *self.platform.usage.borrow()
-    }
-
-    /// The heap that the object holds now, in bytes.
-    pub fn memory(&self) -> usize {
-        if self.is_awake() { memory::held() } else { 0 }
     }
 
     /// Each line has the time as `loggedAt`.

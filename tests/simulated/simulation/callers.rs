@@ -1,10 +1,14 @@
 //! What callers do.
 
+use std::collections::BTreeSet;
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
 use edgepool::outbound::encode_component;
 use serde_json::{Value, json};
 
 use super::history::History;
-use super::ledger::{JobRecord, Purpose, SECRET_MARK, has_ended, promise};
+use super::ledger::{JobRecord, Purpose, Release, SECRET_MARK, has_ended, promise};
 use crate::cluster::{Cluster, NAMESPACE};
 
 /// The first two differ only in what a pod's name cannot hold.
@@ -91,13 +95,13 @@ impl History<'_> {
     }
 
     fn stop(&mut self, id: &str) {
-        self.ledger.allow_cancelling(self.machine.now(), |other, _| other == id);
+        self.ledger.jobs.get_mut(id).unwrap().cancellable_from.get_or_insert(self.machine.now());
         self.ask("DELETE", &format!("/jobs/{}", encode_component(id)), &Value::Null, Purpose::Other);
     }
 
     fn release(&mut self, id: &str) {
         let (run, is_known) = (self.ledger.jobs[id].run.clone(), self.ledger.jobs[id].accepted.is_some());
-        self.ledger.allow_cancelling(self.machine.now(), |_, record| record.run == run);
+        self.ledger.expect_release(self.machine.now(), |record| record.run == run);
         let target = if is_known && self.rng.bool() {
             format!("/jobs/{}?release=true", encode_component(id))
         } else {
@@ -141,13 +145,14 @@ impl History<'_> {
     }
 
     fn administer(&mut self) {
-        match self.rng.u8(..8) {
-            0..3 => self.register(self.connection.namespace.unwrap_or(NAMESPACE)),
-            3..5 => {
+        match self.rng.u8(..9) {
+            0 if self.climate.has_restarts => self.rotate_key(),
+            0..4 => self.register(self.connection.namespace.unwrap_or(NAMESPACE)),
+            4..6 => {
                 let namespace = self.pick(&[NAMESPACE, "elsewhere"]);
                 self.register(namespace);
             }
-            5..7 => self.remove("/runner-pool/connection"),
+            6..8 => self.remove("/runner-pool/connection"),
             _ => {
                 self.ledger.jobs.values_mut().for_each(|record| record.is_forgotten = true);
                 self.remove("");
@@ -161,9 +166,24 @@ impl History<'_> {
         }
     }
 
+    /// As the manual says: put a new key first, and drop the old one once the stats show that nothing needs it.
+    fn rotate_key(&mut self) {
+        self.note(|| "SECRETS_KEY is rotated".to_owned());
+        let key = BASE64_STANDARD.encode(self.rng.u128(..).to_le_bytes().repeat(2));
+        self.keys = format!("{key},{}", self.keys);
+        self.machine.set_variable("SECRETS_KEY", &self.keys);
+        if self.insist("GET", "/stats", &Value::Null)["secretsKey"]["sealedWithOtherKeys"] == 0 {
+            self.keys = key;
+            self.machine.set_variable("SECRETS_KEY", &self.keys);
+        }
+    }
+
     pub fn remove(&mut self, target: &str) {
-        self.ledger.allow_cancelling(self.machine.now(), |_, _| true);
+        self.ledger.expect_release(self.machine.now(), |_| true);
         self.insist("DELETE", target, &Value::Null);
+        let runs: BTreeSet<_> = self.ledger.jobs.values().map(|record| record.run.clone()).collect();
+        let (moment, at) = (self.moment, self.machine.now());
+        self.ledger.releases.extend(runs.into_iter().map(|run| Release { run, moment, at }));
         (self.connection.namespace, self.connection.warm_pods) = (None, 0);
     }
 }

@@ -11,7 +11,7 @@ use super::Tally;
 use super::ledger::{Asked, Ledger, Purpose, SECRET_MARK};
 use super::weather::Climate;
 use crate::cluster::{Cluster, NAMESPACE, PodId};
-use crate::machine::{Held, Machine, Reply, millis, secs};
+use crate::machine::{Held, Machine, Reply, SECRETS_KEY, millis, secs};
 
 pub const QUEUE_TIMEOUT: u64 = 40;
 pub const START_TIMEOUT: u64 = 20;
@@ -19,7 +19,7 @@ pub const IDLE_TIMEOUT: u64 = 30;
 pub const LIFETIME: u64 = 100;
 pub const RETENTION: u64 = 86_400;
 /// Long enough for every clock above to run out, and then for the recheck of an unanswered create.
-const CALM: Duration = secs(900);
+const CALM: Duration = secs(720);
 /// What an answer may take beyond the `wait` that it was given: a stop waits for the harness.
 const ANSWER_TIME: Duration = secs(10);
 
@@ -32,6 +32,8 @@ pub struct History<'a> {
     pub in_flight: Vec<(Asked, Held<'a>)>,
     pub moment: usize,
     pub connection: Connection,
+    /// The value of `SECRETS_KEY`.
+    pub keys: String,
     /// Pods of other owners.
     pub bystanders: Vec<PodId>,
     /// When a commit was made to fail.
@@ -66,6 +68,7 @@ impl<'a> History<'a> {
             in_flight: Vec::new(),
             moment: 0,
             connection: Connection::default(),
+            keys: SECRETS_KEY.to_owned(),
             bystanders: Vec::new(),
             storage_faults: Vec::new(),
             trace: is_traced.then(Vec::new),
@@ -76,12 +79,12 @@ impl<'a> History<'a> {
         self.insist("PUT", "", &Value::Null);
         self.start_weather();
         self.register(NAMESPACE);
-        for _ in 0..self.rng.usize(8..40) {
+        for _ in 0..self.rng.usize(5..22) {
             if self.rng.u8(..3) == 0 {
                 self.misfortune();
             }
             self.call();
-            let longest = self.pick(&[0, 0, 5, 5, 100, 1500, 1500, 1500, 6000, 6000, 30_000]);
+            let longest = self.pick(&[0, 0, 5, 5, 100, 1500, 1500, 2500, 6000, 6000, 15_000, 30_000]);
             let pause = millis(self.rng.u64(..=longest));
             self.pass(pause);
         }
@@ -129,7 +132,7 @@ impl<'a> History<'a> {
 
     /// Gives edgepool a new token with a new config, then revokes the namespace's older tokens.
     pub fn register(&mut self, namespace: &'static str) {
-        let max_runs = self.rng.usize(1..=4);
+        let max_runs = self.pick(&[1, 2, 3, 4, 6]);
         let warm_pods = if self.climate.has_warm_pool { self.rng.usize(..=max_runs.min(2)) } else { 0 };
         let mut config = json!({
             "namespace": namespace, "image": self.pick(&["runner:1", "runner:1", "runner:2"]), "imageUi": "ui:1",

@@ -46,6 +46,8 @@ pub struct JobRecord {
     pub refusals: u32,
     /// When a caller first did something that may cancel it.
     pub cancellable_from: Option<Timestamp>,
+    /// When a caller first asked for a release, which cancels at once and leaves the stopping to the pod's deletion.
+    pub released_from: Option<Timestamp>,
     /// Its workspace was deleted.
     pub is_forgotten: bool,
     /// The view with the highest version so far.
@@ -136,9 +138,10 @@ impl Ledger {
         }
     }
 
-    pub fn allow_cancelling(&mut self, now: Timestamp, is_meant: impl Fn(&str, &JobRecord) -> bool) {
-        for (_, record) in self.jobs.iter_mut().filter(|(id, record)| is_meant(id, record)) {
+    pub fn expect_release(&mut self, now: Timestamp, is_meant: impl Fn(&JobRecord) -> bool) {
+        for record in self.jobs.values_mut().filter(|record| is_meant(record)) {
             record.cancellable_from.get_or_insert(now);
+            record.released_from.get_or_insert(now);
         }
     }
 }

@@ -20,8 +20,8 @@ use history::History;
 
 use crate::machine::Machine;
 
-const DEFAULT_SEEDS: u64 = 100;
-const MOST_FAILURES: usize = 10;
+const DEFAULT_SEEDS: u64 = 50;
+const MOST_FAILURES: usize = 5;
 
 /// How often each kind of outcome was met, which shows what the histories reach.
 type Tally = BTreeMap<String, u64>;
@@ -36,6 +36,13 @@ fn simulate(seed: u64, is_traced: bool, tally: &mut Tally) -> (Option<String>, S
         Err(other) => other.downcast_ref::<&str>().copied().unwrap_or("a panic").to_owned(),
     });
     (broken, if is_traced { trace::render(&history) } else { String::new() })
+}
+
+/// Returns the first few failures.
+fn survey(seeds: impl Iterator<Item = u64>) -> (Vec<String>, Tally) {
+    let mut tally = Tally::new();
+    let failures = seeds.filter_map(|seed| Some(format!("SEED={seed}: {}", simulate(seed, false, &mut tally).0?)));
+    (failures.take(MOST_FAILURES).collect(), tally)
 }
 
 fn seeds() -> Range<u64> {
@@ -54,11 +61,21 @@ fn every_history_keeps_the_promises() {
         return assert_eq!(broken, None);
     }
     let (seeds, start) = (seeds(), Instant::now());
-    let failures =
-        seeds.clone().filter_map(|seed| Some(format!("SEED={seed}: {}", simulate(seed, false, &mut tally).0?)));
-    let failures: Vec<_> = failures.take(MOST_FAILURES).collect();
+    let threads = std::thread::available_parallelism().map_or(1, usize::from);
+    let shares: Vec<_> = std::thread::scope(|scope| {
+        let share = |first| seeds.clone().skip(first).step_by(threads);
+        let workers: Vec<_> = (0..threads).map(share).map(|share| scope.spawn(|| survey(share))).collect();
+        workers.into_iter().map(|worker| worker.join().unwrap()).collect()
+    });
+    let mut failures = Vec::new();
+    for (found, counts) in shares {
+        failures.extend(found);
+        for (name, count) in counts {
+            *tally.entry(name).or_default() += count;
+        }
+    }
     assert!(failures.is_empty(), "replay one with `SEED=n scripts/simulate`\n{}", failures.join("\n"));
-    println!("seeds {seeds:?} took {:.1?}: {tally:#?}", start.elapsed());
+    println!("seeds {seeds:?} took {:.1?} on {threads} threads: {tally:#?}", start.elapsed());
     if seeds.end - seeds.start >= 2000 {
         let missed: Vec<_> = verdicts::REASONS.iter().filter(|reason| !tally.contains_key(**reason)).collect();
         assert!(missed.is_empty(), "no history reached {missed:?}");

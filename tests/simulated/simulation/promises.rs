@@ -24,6 +24,7 @@ impl History<'_> {
         self.check_releases();
         self.check_calls();
         self.check_capacity();
+        self.check_recovery();
         self.check_secrets();
         self.check_rest();
         promise!("no input panics", self.machine.sql_errors().is_empty(), "{:?}", self.machine.sql_errors());
@@ -82,7 +83,11 @@ impl History<'_> {
         promise!("accepted means stored", has_ended(&view) && time(&view["endedAt"]) < now, "{view}");
         let pod = self.cluster.pods_of(id).first().map(|pod| self.cluster.pod(*pod));
         verdicts::check(id, &self.ledger.jobs[id], pod.as_deref());
-        drop(pod);
+        let shown_at = pod.and_then(|pod| pod.end_shown_at);
+        if let Some(shown_at) = shown_at.filter(|_| self.climate.has_clear_line() && !self.climate.has_restarts) {
+            let delay = time(&view["endedAt"]).since(shown_at);
+            promise!("a death is reported within 5 s", delay <= secs(5), "{id} ended {delay:?} after it was shown");
+        }
         self.check_reads(id, &view);
         let outcome = view["failure"]["reason"].as_str().or(view["state"].as_str());
         *tally.entry(outcome.unwrap().to_owned()).or_default() += 1;
@@ -169,9 +174,9 @@ impl History<'_> {
 
     fn check_secrets(&self) {
         let (told, logs, stored) =
-            (&self.ledger.told, json!(self.machine.logs()).to_string(), self.machine.stored_text());
+            (&self.ledger.told, Value::from(self.machine.logs()).to_string(), self.machine.stored_text());
         let state = self.cluster.state();
-        let specs: String = state.pods.iter().map(|pod| pod.json.as_str()).collect();
+        let specs: String = state.pods.iter().map(|pod| pod.manifest.to_string()).collect();
         for (place, text) in [("an answer", told), ("the log", &logs), ("storage", &stored), ("a pod's spec", &specs)] {
             promise!("secrets never come out", !text.contains(SECRET_MARK), "{place} holds one");
         }
@@ -181,6 +186,22 @@ impl History<'_> {
         }
         let sealed = self.machine.sql("SELECT 1 FROM jobs WHERE spec NOT NULL").len();
         promise!("a spec is erased once its job is delivered or ended", sealed == 0, "{sealed} are stored");
+    }
+
+    /// Whatever went before, no slot has leaked and the next job runs.
+    fn check_recovery(&mut self) {
+        let stats = self.insist("GET", "/stats", &Value::Null);
+        let is_clear = stats["queue"]["waiting"] == 0 && stats["overdueDeletes"] == json!([]);
+        promise!("no slot leaks", is_clear && stats["slots"]["used"] == self.connection.warm_pods, "{}", stats.text);
+        if self.connection.namespace.is_none() {
+            return;
+        }
+        self.cluster.state().pods.iter_mut().for_each(|pod| pod.harness.temper = Temper::Honest);
+        let body = json!({"jobId": "job/last", "spec": {"seconds": 0}, "options": {"releaseWhenDone": true}});
+        self.insist("POST", "/jobs", &body);
+        self.pass(secs(60));
+        let last = self.insist("GET", "/jobs/job%2Flast", &Value::Null);
+        promise!("the pool recovers", last["state"] == "done", "{}", last.text);
     }
 
     /// With nothing to do, the object makes no request, and in the end keeps nothing of its runs.

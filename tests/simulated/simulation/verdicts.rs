@@ -42,6 +42,11 @@ pub fn check(id: &str, record: &JobRecord, pod: Option<&Pod>) {
     if view["state"] == "cancelled" {
         let was_asked = record.cancellable_from.is_some_and(|from| from <= ended_at);
         promise!("only a caller cancels", was_asked, "{view}");
+        if let Some(pod) = pod.filter(|pod| !is_lying(pod)) {
+            let ends =
+                [pod.harness.jobs[id].end(), pod.terminating_since, pod.death.map(|(at, _)| at), record.released_from];
+            promise!("a stopped job has stopped", ends.iter().flatten().any(|at| *at <= ended_at), "{view}");
+        }
     } else if let Some(pod) = pod {
         let death = pod.death;
         promise!(
@@ -54,12 +59,16 @@ pub fn check(id: &str, record: &JobRecord, pod: Option<&Pod>) {
     }
 }
 
+fn is_lying(pod: &Pod) -> bool {
+    !matches!(pod.harness.temper, Temper::Honest | Temper::IgnoresStop | Temper::Hangs)
+}
+
 fn is_true_of_started(id: &str, view: &Value, pod: &Pod) -> bool {
     let (job, ended_at) = (&pod.harness.jobs[id], time(&view["endedAt"]));
     let is_past = |at: Option<Timestamp>| at.is_some_and(|at| at <= ended_at);
     let death = pod.death.filter(|(at, _)| *at <= ended_at).map(|(_, death)| death);
     let has_outlived = is_past(pod.placed_at.map(|at| at + secs(LIFETIME)));
-    let is_lying = !matches!(pod.harness.temper, Temper::Honest | Temper::IgnoresStop | Temper::Hangs);
+    let is_lying = is_lying(pod);
     let is_retryable = view["failure"]["retryable"] == true;
     match (view["state"].as_str().unwrap(), view["failure"]["reason"].as_str().unwrap_or_default()) {
         ("done", _) => job.state(ended_at) == "done" && view["result"]["summary"] == format!("{id} is done"),

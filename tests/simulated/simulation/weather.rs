@@ -64,6 +64,7 @@ fn any_fault(rng: &mut Rng, verb: Verb) -> Fault {
         Fault::SlowReply(delay),
         Fault::SlowReply(delay),
         Fault::BodyCut,
+        Fault::BodyStalls,
         Fault::Throttled(rng.u64(1..8)),
         Fault::Refused(500, "etcdserver: leader changed"),
         Fault::Page(502, "<html>Bad gateway</html>"),

@@ -76,7 +76,7 @@ fn another_pod_under_our_pod_s_name_is_left_alone() {
     world.cluster.end_watches(WatchEnd::Silent);
     world.cluster.kill(0, Death::Vanished, secs(0));
     let name = world.cluster.pod(0).name.clone();
-    world.cluster.add_pod(NAMESPACE, json!({"metadata": {"name": name}, "spec": {"containers": []}}));
+    world.cluster.add_pod(NAMESPACE, json!({"metadata": {"name": name, "labels": {}}, "spec": {"containers": []}}));
     world.delete("/runs/a").expect(204);
     world.pass(secs(600));
     assert_eq!((world.cluster.live_pods(), world.phase("a")), (vec![1], json!("Released")));

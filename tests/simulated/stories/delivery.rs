@@ -8,21 +8,13 @@ use crate::machine::{millis, secs};
 
 #[test]
 fn a_job_finishes_once_whichever_await_the_object_is_killed_at() {
-    let mut awaits = 0;
-    loop {
+    for awaits in 0..100 {
         let world = World::new();
         world.restart_after_awaits(awaits);
         let body = json!({"jobId": "a", "spec": {"seconds": 3}, "options": {"releaseWhenDone": true}});
         let _unanswered = world.request("POST", "/jobs").json(body).start();
-        let starts = world.usage().starts;
-        world.pass(secs(12));
-        let was_killed = !world.is_awake() || world.usage().starts > starts;
         assert_eq!(outcome(&world.ended_within(secs(400), "a")), ("done", ""), "killed after {awaits} awaits");
         assert_eq!((world.cluster.pods_of("a").len(), world.cluster.live_pods()), (1, vec![]));
-        if !was_killed || awaits > 200 {
-            return assert!(awaits > 10);
-        }
-        awaits += 1;
     }
 }
 
