@@ -83,10 +83,16 @@ fn unanswered_remedy(error: &CallError) -> &'static str {
         Some(FailureCause::Timeout) => {
             "Check that the apiserver runs, and that no firewall drops Cloudflare's addresses."
         }
-        Some(FailureCause::TlsUntrusted | FailureCause::TlsExpired | FailureCause::TlsHostname) => {
-            "Give the VPC service the cluster's CA, and use a host in apiServerUrl that the certificate names."
+        Some(FailureCause::TlsUntrusted) => {
+            "The certificate is from a private CA. Under `wrangler dev`, point NODE_EXTRA_CA_CERTS at the cluster's CA. \
+             With a `binding`, give that CA to its VPC service. Otherwise use a Cloudflare Tunnel: see docs/clusters.md."
         }
-        Some(FailureCause::TlsProtocol) => "Check that the port speaks TLS.",
+        Some(FailureCause::TlsHostname) => "Use a host in apiServerUrl that the certificate names.",
+        Some(FailureCause::TlsExpired) => "Renew the apiserver's certificate.",
+        Some(FailureCause::TlsProtocol) => "Check that the port in apiServerUrl is the apiserver's, and speaks TLS.",
+        Some(FailureCause::Unknown) if error.to_string().contains("no binding named") => {
+            "Declare it under [[vpc_services]] in wrangler.toml, or correct `binding`."
+        }
         Some(FailureCause::Unknown) => {
             "The runtime gives no cause. The likeliest is a certificate from a private CA, then a host that does not \
              resolve. Under `wrangler dev`, whose log has the cause, point NODE_EXTRA_CA_CERTS at the cluster's CA. For \

@@ -25,10 +25,11 @@ pub enum FailureCause {
 
 /// workerd's phrases, and the codes that a Workers VPC binding throws. The first match wins.
 const PHRASES: &[(&str, FailureCause)] = &[
-    ("dns", FailureCause::Dns),
-    ("certificate has expired", FailureCause::TlsExpired),
-    ("hostname mismatch", FailureCause::TlsHostname),
+    ("no binding named", FailureCause::Unknown),
+    ("not valid for name", FailureCause::TlsHostname),
+    ("expired", FailureCause::TlsExpired),
     ("certificate", FailureCause::TlsUntrusted),
+    ("dns", FailureCause::Dns),
     ("tls", FailureCause::TlsProtocol),
     ("refused", FailureCause::Refused),
     ("timeout", FailureCause::Timeout),
@@ -70,6 +71,9 @@ mod tests {
         for (text, cause) in [
             ("Network connection lost.", FailureCause::Unreachable),
             ("internal error; reference = 0dns4tls", FailureCause::Unknown),
+            ("TLS handshake failed: invalid peer certificate: UnknownIssuer", FailureCause::TlsUntrusted),
+            ("certificate not valid for name \"a\"; it is only valid for DnsName(\"b\")", FailureCause::TlsHostname),
+            ("TLS handshake failed: received corrupt message of type InvalidContentType", FailureCause::TlsProtocol),
             ("ProxyError: dns_timeout", FailureCause::Dns),
             ("ProxyError: tls_certificate_error", FailureCause::TlsUntrusted),
             ("ProxyError: connection_refused", FailureCause::Refused),

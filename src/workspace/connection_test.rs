@@ -47,7 +47,7 @@ impl Workspace {
             lifetime: PROBE_LIFETIME,
         };
         let patience = config.limits.start_timeout.min(LONGEST_PROBE);
-        let probe = probe.then(|| Probe { patience, guard: Box::new(()) });
+        let probe = probe.then(|| Probe { patience, guard: Box::new(self.shield_pod(order.name)) });
         Ok(check_cluster(&KubeClient::new(outbound, cluster, secrets), cluster, &order, probe).await)
     }
 }

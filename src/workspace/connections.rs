@@ -36,9 +36,11 @@ impl Workspace {
         self.with_engine(|engine| Ok(engine.disconnect("the workspace's connection was removed", Vec::new())?))
     }
 
-    /// For a pod with the workspace's label that no run owns, such as a connection test's.
+    /// For a pod with the workspace's label that no run owns, such as a connection test's. The object stays awake
+    /// meanwhile, so that the task that is to delete the pod lives to do so.
     pub fn shield_pod(self: &Rc<Self>, name: &str) -> Shield {
         self.shielded_pods.borrow_mut().insert(name.to_owned());
+        self.advance();
         Shield { workspace: self.clone(), pod_name: name.to_owned() }
     }
 

@@ -6,6 +6,7 @@ mod machine;
 mod admission;
 mod apply;
 mod connection;
+mod connection_test;
 mod kubeconfig;
 mod manifest;
 mod platform;

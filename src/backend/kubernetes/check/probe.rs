@@ -7,11 +7,14 @@ use futures_channel::oneshot;
 use http::Method;
 use serde_json::Value;
 
-use super::{CALL, admission, failure, pods_path, quote, text};
+use super::{CALL, admission, failure, pods_path, quote};
 use crate::backend::Check;
+use crate::backend::kubernetes::verdict::sighting;
 use crate::config::ClusterConfig;
+use crate::kube::pod::Pod;
 use crate::kube::{ApiCall, KubeClient, KubeError, Status};
 use crate::outbound::{Budget, CallError, Lane, backoff};
+use crate::run::{Ending, Obstacle, Sighting, Verdict};
 
 const NAME: &str = "pod";
 /// A firewall that drops packets would otherwise hold the call for the apiserver's 30 s.
@@ -72,8 +75,8 @@ impl Visit {
         let host = &self.client.outbound.host;
         let (began, mut strikes) = (host.now(), 0);
         loop {
-            let read = self.client.json::<Value>(ApiCall::get(format!("{}/{}", self.pods, self.name)), CALL).await;
-            let (obstacle, is_final) = match read.map(|pod| (progress(&pod), pod)) {
+            let read = self.client.json::<Pod>(ApiCall::get(format!("{}/{}", self.pods, self.name)), CALL).await;
+            let (obstacle, is_final) = match read.map(|pod| (hindrance(sighting(&pod)), pod)) {
                 Err(error) => (failure(NAME, &error), error.is(404)),
                 Ok((Some((finding, remedy, is_final)), _)) => {
                     (Check::failed(NAME, quote(&self.client, &finding), remedy), is_final)
@@ -81,7 +84,7 @@ impl Visit {
                 Ok((None, pod)) => match self.greet().await {
                     Ok(health) => return self.success(host.now().since(began), &health),
                     Err(obstacle) => {
-                        strikes += u32::from(is_ready(&pod));
+                        strikes += u32::from(pod.condition("Ready").is_some_and(|ready| ready.status == "True"));
                         (obstacle, strikes >= STRIKES)
                     }
                 },
@@ -186,41 +189,36 @@ impl Visit {
     }
 }
 
-fn items<'a>(pod: &'a Value, pointer: &str) -> impl Iterator<Item = &'a Value> {
-    pod.pointer(pointer).and_then(Value::as_array).into_iter().flatten()
-}
-
-fn is_ready(pod: &Value) -> bool {
-    items(pod, "/status/conditions").any(|it| text(it, "/type") == Some("Ready") && text(it, "/status") == Some("True"))
-}
-
 /// What keeps the pod from being called, what to do about it, and whether waiting is pointless.
-fn progress(pod: &Value) -> Option<(String, &'static str, bool)> {
-    let words = |it: &Value| ["/reason", "/message"].map(|key| text(it, key).unwrap_or_default()).join(": ");
-    let containers = || items(pod, "/status/initContainerStatuses").chain(items(pod, "/status/containerStatuses"));
-    if matches!(text(pod, "/status/phase"), Some("Failed" | "Succeeded")) {
-        let ended = containers().filter_map(|it| it.pointer("/state/terminated")).last();
-        let finding = ended.map_or_else(
-            || words(pod.get("status").unwrap_or(pod)),
-            |it| format!("exit code {}: {}", it.get("exitCode").unwrap_or(&Value::Null), words(it)),
-        );
-        return Some((
-            format!("the pod ended: {finding}"),
-            "Check that the image runs a harness, or set `harnessImage`.",
-            true,
-        ));
+fn hindrance(seen: Sighting) -> Option<(String, &'static str, bool)> {
+    let judged = |verdict: Verdict, is_final| {
+        let Ending { failure, error, .. } = verdict.ending;
+        let remedy = match failure.as_ref().map(|failure| failure.reason.as_str()) {
+            Some("InvalidImage" | "ImagePull") => "Check `image`, and for a private registry `imagePullSecretName`.",
+            Some("HarnessExited") => "Use an image that runs a harness, or set `harnessImage`.",
+            Some("OOMKilled") => "Raise the memory limit in `resources`.",
+            Some("ContainerConfig" | "InitContainerFailed") => "Correct that container in the config or in its image.",
+            _ => "Look for the cause with `kubectl get events` in the namespace.",
+        };
+        (format!("the pod failed: {}", error.unwrap_or_default()), remedy, is_final)
+    };
+    if let Some(verdict) = seen.verdict {
+        return Some(judged(verdict, true));
     }
-    if let Some(waiting) = containers().find_map(|it| it.pointer("/state/waiting")) {
-        let is_final = text(waiting, "/reason").is_some_and(|it| it.contains("Err") || it.contains("Invalid"));
-        return Some((
-            format!("the pod waits: {}", words(waiting)),
-            "Check `image` and `imagePullSecretName`.",
-            is_final,
-        ));
+    match seen.obstacle {
+        // With a grace period, only a change to the cluster heals it, and that can come before the next test.
+        Some(Obstacle { verdict: Some(verdict), grace, .. }) => Some(judged(verdict, grace.is_some())),
+        Some(Obstacle { message, .. }) => Some((
+            format!("no node takes the pod: {message}"),
+            "Check `resources`, `nodeSelector` and `tolerations`. If an autoscaler is adding a node, test again.",
+            false,
+        )),
+        None if seen.has_address => None,
+        None => Some((
+            "the pod has not started".to_owned(),
+            "Test again if its image is large. Otherwise `kubectl get events` in the namespace has the cause, such as a \
+             volume that cannot be mounted.",
+            false,
+        )),
     }
-    let unplaced = items(pod, "/status/conditions").find(|it| text(it, "/status") == Some("False")).map(words);
-    text(pod, "/status/podIP").is_none().then(|| {
-        let finding = format!("the pod has no node: {}", unplaced.unwrap_or_default());
-        (finding, "Check `resources`, `nodeSelector` and `tolerations` against the nodes.", false)
-    })
 }

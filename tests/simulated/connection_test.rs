@@ -1,0 +1,114 @@
+//! The connection test, where it takes addresses or waits that the end-to-end tests cannot have.
+
+use std::time::Duration;
+
+use edgepool::host::{FetchRequest, header};
+use serde_json::{Value, json};
+
+use crate::cluster::{Cluster, TOKEN};
+use crate::machine::{Machine, Served};
+
+const TEST: &str = "/runner-pool/connection/test";
+
+fn status(code: u16, message: &str) -> Served {
+    Served::json(code, &json!({"kind": "Status", "code": code, "message": message}))
+}
+
+/// An apiserver that passes every check short of the probe, and leaves other requests to `pods`.
+fn behind(machine: &Machine, mut pods: impl FnMut(&FetchRequest) -> Served + 'static) {
+    let agreeable = json!({"gitVersion": "v1.34.0", "kind": "Pod", "status": {"allowed": true}});
+    machine.on_fetch(move |request| {
+        let is_probe = request.url.contains("/pods") && !request.url.contains("dryRun");
+        if is_probe { pods(request) } else { Served::json(200, &agreeable) }
+    });
+}
+
+fn probe() -> Value {
+    let mut body = Cluster::registration(&json!({}), TOKEN);
+    body["probe"] = json!(true);
+    body
+}
+
+fn message(machine: &Machine, body: Value) -> String {
+    machine.post(TEST, body).expect(200)["message"].as_str().unwrap().to_owned()
+}
+
+#[test]
+fn a_401_from_a_gke_dns_endpoint_names_the_flag_whoever_wrote_it() {
+    let machine = Machine::new();
+    let body = Cluster::registration(&json!({"apiServerUrl": "https://gke-1a2b.europe-west1.gke.goog"}), TOKEN);
+    for answer in [|| status(401, "Unauthorized"), || Served::text(401, "<html>Error 401")] {
+        machine.on_fetch(move |_| answer());
+        assert!(message(&machine, body.clone()).contains("--enable-k8s-tokens-via-dns"));
+    }
+}
+
+#[test]
+fn an_unusable_token_fails_before_any_request() {
+    let machine = Machine::new();
+    for token in ["", "two words", "naïve"] {
+        let result = machine.post(TEST, Cluster::registration(&json!({}), token)).expect(200);
+        assert_eq!((&result["ok"], &result["failureCause"]), (&json!(false), &json!("unknown")));
+    }
+    assert!(machine.fetches().is_empty());
+}
+
+#[test]
+fn a_server_that_echoes_the_token_does_not_get_it_into_the_result() {
+    let machine = Machine::new();
+    machine.on_fetch(|request| status(500, header(&request.headers, "authorization").unwrap()));
+    assert!(message(&machine, Cluster::registration(&json!({}), TOKEN)).contains("500: Bearer ***"));
+}
+
+#[test]
+fn silence_is_a_timeout() {
+    let machine = Machine::new();
+    machine.on_fetch(|_| Served::hang());
+    assert_eq!(machine.post(TEST, probe()).expect(200)["failureCause"], "timeout");
+}
+
+#[test]
+fn stored_secrets_go_to_the_stored_config_only() {
+    let machine = Machine::new();
+    machine.post(TEST, json!({"stored": true})).expect_error(409, "no_connection");
+    behind(&machine, |_| Served::json(200, &json!({"metadata": {}, "items": []})));
+    machine.post("/runner-pool/connection", Cluster::registration(&json!({}), TOKEN)).expect(201);
+    assert_eq!(machine.post(TEST, json!({"stored": true})).expect(200)["ok"], true);
+
+    let config = Cluster::registration(&json!({"apiServerUrl": "https://other.test"}), "")["config"].take();
+    machine.post(TEST, json!({"stored": true, "config": config})).expect_error(400, "invalid_input");
+    assert!(message(&machine, json!({"config": config})).contains("apiToken is missing"));
+    assert!(message(&machine, json!({})).starts_with("Nothing was tested"));
+    assert!(machine.fetches().iter().all(|fetch| !fetch.request.url.contains("other.test")));
+}
+
+#[test]
+fn a_probes_create_that_lands_minutes_late_is_still_deleted() {
+    let machine = Machine::new();
+    let (clock, lands_at) = (machine.clock(), machine.now() + Duration::from_mins(3));
+    behind(&machine, move |request| match request.method.as_str() {
+        "POST" => Served::hang(),
+        _ if clock.now() < lands_at => status(404, "not found"),
+        _ => Served::json(200, &json!({})),
+    });
+    let held = machine.request("POST", TEST).json(probe()).start();
+    drop(held);
+    machine.pass(Duration::from_mins(10));
+    let late = machine.fetches().into_iter().filter(|fetch| fetch.at >= lands_at);
+    assert_eq!(late.map(|fetch| fetch.request.method.to_string()).collect::<Vec<_>>(), ["DELETE"]);
+}
+
+#[test]
+fn a_closed_port_is_not_blamed_on_the_firewall() {
+    let machine = Machine::new();
+    behind(&machine, |request| {
+        if request.url.contains("/proxy/") {
+            return status(503, "error trying to reach service: dial tcp 10.244.0.4:8080: connect: connection refused");
+        }
+        let metadata = json!({"name": "probe", "uid": "1"});
+        let status = json!({"phase": "Running", "podIP": "10.244.0.4"});
+        Served::json(200, &json!({"metadata": metadata, "spec": {"nodeName": "node"}, "status": status}))
+    });
+    let message = message(&machine, probe());
+    assert!(message.starts_with("after 6") && message.contains("port 8080 refuses connections"), "{message}");
+}
