@@ -5,10 +5,14 @@ mod support;
 
 mod admission;
 mod apply;
+mod cluster_faults;
+mod connection_test;
 mod jobs;
 mod manifest;
 mod pod_shape;
 mod requests;
+mod restarts;
+mod routes;
 mod run_queue;
 mod runs;
 mod secrecy;

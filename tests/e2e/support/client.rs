@@ -1,5 +1,8 @@
 //! A blocking HTTP client for which no status is an error.
 
+use std::io::Write;
+use std::net::TcpStream;
+
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
 use ureq::http::{HeaderMap, Request, Response};
@@ -57,6 +60,18 @@ impl Client {
         } else {
             agent.run(request.header("content-type", "application/json").body(body)?)
         }
+    }
+
+    /// Sends a request and reads nothing. Dropping the connection is a caller that leaves.
+    pub fn begin_post(&self, path: &str, body: &Value) -> TcpStream {
+        let (url, body) = (url::Url::parse(&format!("{}{path}", self.base)).unwrap(), body.to_string());
+        let mut stream = TcpStream::connect(url.authority()).unwrap();
+        write!(stream, "POST {} HTTP/1.1\r\nhost: {}\r\n", url.path(), url.authority()).unwrap();
+        for (name, value) in &self.headers {
+            write!(stream, "{name}: {value}\r\n").unwrap();
+        }
+        write!(stream, "content-length: {}\r\n\r\n{body}", body.len()).unwrap();
+        stream
     }
 
     #[track_caller]

@@ -4,6 +4,8 @@ mod client;
 mod cluster;
 mod pool;
 mod process;
+mod proxy;
+mod rig;
 mod worker;
 
 use std::fmt::Debug;
@@ -15,6 +17,8 @@ pub use client::{Client, encode};
 pub use cluster::{Cluster, HARNESS_IMAGE, Namespace, PLAIN_IMAGE, kubectl, kubectl_with_input};
 pub use pool::{Pool, UNTIL_GO, output, sh};
 pub use process::{Finally, Process};
+pub use proxy::{Fate, Proxy, Request};
+pub use rig::Rig;
 pub use worker::{ADMIN_TOKEN, ALLOWED_ORIGIN, SECRETS_KEY, Worker};
 
 /// Far longer than anything should take: a loaded machine must not fail a test.
