@@ -1,0 +1,111 @@
+# A Cloudflare Tunnel to this cluster's apiserver, open only to callers that Cloudflare Access has let in.
+# docs/clusters.md has the steps. Replace TUNNEL_ID, K8S_HOSTNAME, TEAM_NAME and AUD_TAG.
+#
+#   Worker -> Access -> tunnel -> cloudflared -> nginx -> apiserver
+#
+# The apiserver hands request headers on to the pod, so nginx is there to remove those of Access.
+apiVersion: v1
+kind: Namespace
+metadata:
+  # Not the namespace of the runs, where edgepool's token could mount the tunnel's credentials into a pod.
+  name: edgepool-tunnel
+  labels:
+    pod-security.kubernetes.io/enforce: restricted
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: tunnel
+  namespace: edgepool-tunnel
+data:
+  cloudflared.yaml: |
+    tunnel: TUNNEL_ID
+    credentials-file: /etc/credentials/credentials.json
+    ingress:
+      - hostname: K8S_HOSTNAME
+        service: http://127.0.0.1:8001
+        originRequest:
+          # Keeps the apiserver closed even if the Access application is deleted.
+          access: { required: true, teamName: TEAM_NAME, audTag: [AUD_TAG] }
+      - service: http_status:404
+  nginx.conf: |
+    pid /tmp/nginx.pid;
+    events {}
+    http {
+      access_log off;
+      client_body_temp_path /tmp/body;
+      proxy_temp_path /tmp/proxy;
+      fastcgi_temp_path /tmp/fastcgi;
+      uwsgi_temp_path /tmp/uwsgi;
+      scgi_temp_path /tmp/scgi;
+      upstream apiserver {
+        server kubernetes.default.svc:443;
+        keepalive 8;
+      }
+      server {
+        listen 127.0.0.1:8001;
+        client_max_body_size 4m;
+        location / {
+          # With no path here, percent-encoded job ids pass unchanged.
+          proxy_pass https://apiserver;
+          proxy_http_version 1.1;
+          proxy_set_header Connection "";
+          proxy_set_header Host kubernetes.default.svc;
+          proxy_ssl_verify on;
+          proxy_ssl_verify_depth 3;
+          proxy_ssl_name kubernetes.default.svc;
+          proxy_ssl_trusted_certificate /etc/cluster/ca.crt;
+
+          # Watches and logs are streams.
+          proxy_buffering off;
+          proxy_request_buffering off;
+          proxy_read_timeout 1h;
+
+          proxy_set_header CF-Access-Client-Id "";
+          proxy_set_header CF-Access-Client-Secret "";
+          proxy_set_header CF-Access-Jwt-Assertion "";
+          proxy_set_header Cookie "";
+        }
+      }
+    }
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: tunnel
+  namespace: edgepool-tunnel
+spec:
+  replicas: 2
+  selector:
+    matchLabels: { app: tunnel }
+  template:
+    metadata:
+      labels: { app: tunnel }
+    spec:
+      automountServiceAccountToken: false
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        seccompProfile: { type: RuntimeDefault }
+      containers:
+        - name: cloudflared
+          image: cloudflare/cloudflared:latest
+          args: [tunnel, --no-autoupdate, --metrics, "0.0.0.0:2000", --config, /etc/tunnel/cloudflared.yaml, run]
+          livenessProbe:
+            httpGet: { path: /ready, port: 2000 }
+            initialDelaySeconds: 10
+          securityContext: { allowPrivilegeEscalation: false, capabilities: { drop: [ALL] } }
+          volumeMounts:
+            - { name: config, mountPath: /etc/tunnel }
+            - { name: credentials, mountPath: /etc/credentials }
+        - name: nginx
+          image: nginx:stable-alpine
+          command: [nginx, -e, stderr, -c, /etc/tunnel/nginx.conf, -g, "daemon off;"]
+          securityContext: { allowPrivilegeEscalation: false, capabilities: { drop: [ALL] } }
+          volumeMounts:
+            - { name: config, mountPath: /etc/tunnel }
+            - { name: cluster-ca, mountPath: /etc/cluster }
+      volumes:
+        - { name: config, configMap: { name: tunnel } }
+        - { name: credentials, secret: { secretName: tunnel } }
+        - { name: cluster-ca, configMap: { name: kube-root-ca.crt } }
