@@ -200,6 +200,8 @@ fn explain(error: &ScanError, text: &str) -> YamlError {
         _ if text.contains('\0') => "holds NUL characters, as UTF-16 does; save it as UTF-8",
         _ if indent.clone().any(|c| c == '\t') => "is indented with a tab, where YAML needs spaces",
         _ if indent.clone().any(|c| c != ' ') => "is indented with no-break spaces, where YAML needs plain ones",
+        _ if line.is_some_and(|line| line.trim_start().starts_with("```")) => "has a Markdown fence (```); remove it",
+        _ if text.contains('\u{a0}') => "is not valid YAML, and holds no-break spaces, as text from a web page may",
         _ => MALFORMED,
     };
     fault(cause, *error.marker())
@@ -256,6 +258,8 @@ mod tests {
             ("a: 1\nhunter2: 1\nhunter2: 2", "twice", 3),
             ("a: 1\nb: *hunter2", "anchor", 2),
             ("a:\n\thunter2: 1", "tab", 2),
+            ("```yaml\na: hunter2\n```", "fence", 1),
+            ("a:\u{a0}hunter2\nb: 1", "no-break", 2),
             ("a: 1\nb: hunter2: x", "not valid YAML", 2),
         ] {
             let error = documents(text).unwrap_err().to_string();
