@@ -3,6 +3,7 @@
 mod convergence;
 mod decisions;
 mod kubectl_parity;
+mod races;
 mod readiness;
 mod replacement;
 mod setup;
