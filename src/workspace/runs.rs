@@ -11,7 +11,7 @@ use crate::host::ByteStream;
 use crate::ids::RunId;
 use crate::input::Invalid;
 use crate::kube::KubeError;
-use crate::run::{Hosting, Job, Phase, Pod, Run, Stage};
+use crate::run::{Hosting, Job, JobState, Phase, Pod, Run, Stage};
 
 /// A caller's disconnect often goes unseen, so even a followed log ends. `sinceTime` resumes it.
 const LOG_STREAM_TIME: Duration = Duration::from_mins(15);
@@ -54,8 +54,10 @@ impl Workspace {
     }
 
     /// The run's latest jobs, newest first.
-    pub fn jobs_of(&self, run: &RunId, limit: usize) -> Result<Vec<Job>, WorkspaceError> {
-        Ok(self.store.jobs_of(run, limit)?)
+    pub fn jobs_of(self: &Rc<Self>, run: &RunId, limit: usize) -> Result<Vec<Job>, WorkspaceError> {
+        // A place in the queue is not stored.
+        let placed = |job: Job| if job.state == JobState::Queued { self.current_job(run, &job.id) } else { Ok(job) };
+        self.store.jobs_of(run, limit)?.into_iter().map(placed).collect()
     }
 
     /// Restarts the idle clock. It revives nothing.
