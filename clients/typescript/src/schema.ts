@@ -2491,6 +2491,13 @@ export interface operations {
         };
         requestBody: {
             content: {
+                /**
+                 * @example {
+                 *       "backend": "local",
+                 *       "capacity": 4,
+                 *       "model": "small"
+                 *     }
+                 */
                 "application/json": components["schemas"]["ResourceConfig"];
             };
         };
@@ -3083,6 +3090,12 @@ export interface operations {
         };
         requestBody: {
             content: {
+                /**
+                 * @example {
+                 *       "timeoutMs": 5000,
+                 *       "yaml": "{apiVersion: v1, kind: ConfigMap, metadata: {name: settings}}"
+                 *     }
+                 */
                 "application/json": components["schemas"]["ApplyRequest"];
             };
         };
@@ -3173,6 +3186,19 @@ export interface operations {
         };
         requestBody: {
             content: {
+                /**
+                 * @example {
+                 *       "jobId": "test",
+                 *       "kind": "exec",
+                 *       "runId": "pr-7",
+                 *       "spec": {
+                 *         "command": [
+                 *           "make",
+                 *           "test"
+                 *         ]
+                 *       }
+                 *     }
+                 */
                 "application/json": components["schemas"]["NewJob"];
             };
         };
@@ -3336,6 +3362,22 @@ export interface operations {
         };
         requestBody: {
             content: {
+                /**
+                 * @example {
+                 *       "config": {
+                 *         "kind": "kubernetes",
+                 *         "kubernetes": {
+                 *           "apiServerUrl": "https://k8s.example.com",
+                 *           "image": "registry.example.com/runner:1",
+                 *           "label": "CI",
+                 *           "namespace": "runners"
+                 *         }
+                 *       },
+                 *       "secrets": {
+                 *         "apiToken": "TOKEN"
+                 *       }
+                 *     }
+                 */
                 "application/json": components["schemas"]["Registration"];
             };
         };
@@ -3405,6 +3447,13 @@ export interface operations {
         };
         requestBody: {
             content: {
+                /**
+                 * @example {
+                 *       "secrets": {
+                 *         "apiToken": "TOKEN"
+                 *       }
+                 *     }
+                 */
                 "application/json": components["schemas"]["SecretRotation"];
             };
         };
@@ -3456,6 +3505,11 @@ export interface operations {
         };
         requestBody: {
             content: {
+                /**
+                 * @example {
+                 *       "stored": true
+                 *     }
+                 */
                 "application/json": components["schemas"]["TestRequest"];
             };
         };
@@ -3507,6 +3561,11 @@ export interface operations {
         };
         requestBody: {
             content: {
+                /**
+                 * @example {
+                 *       "kubeconfig": "clusters: [{name: ci, cluster: {server: 'https://k8s.example.com'}}]\ncontexts: [{name: ci, context: {cluster: ci, namespace: runners}}]\n"
+                 *     }
+                 */
                 "application/json": components["schemas"]["ImportRequest"];
             };
         };
@@ -3581,6 +3640,20 @@ export interface operations {
         };
         requestBody: {
             content: {
+                /**
+                 * @example {
+                 *       "config": {
+                 *         "kind": "kubernetes",
+                 *         "kubernetes": {
+                 *           "apiServerUrl": "https://k8s.example.com",
+                 *           "image": "registry.example.com/runner:1",
+                 *           "label": "CI",
+                 *           "namespace": "runners"
+                 *         }
+                 *       },
+                 *       "token": "TOKEN"
+                 *     }
+                 */
                 "application/json": components["schemas"]["SetupRequest"];
             };
         };
@@ -3878,6 +3951,15 @@ export interface operations {
         };
         requestBody: {
             content: {
+                /**
+                 * @example {
+                 *       "name": "ci",
+                 *       "scopes": [
+                 *         "dispatch"
+                 *       ],
+                 *       "ttlSeconds": 86400
+                 *     }
+                 */
                 "application/json": components["schemas"]["NewToken"];
             };
         };

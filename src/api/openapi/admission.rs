@@ -16,6 +16,7 @@ pub fn resources() -> Vec<Operation> {
             .answers::<ResourceList>(200, "Their settings and statistics."),
         operation("PUT /admission/resources/{resourceId}", "putResource", "Register or change a resource")
             .takes::<ResourceConfig>()
+            .example(json!({ "backend": "local", "model": "small", "capacity": 4 }))
             .answers::<ResourceView>(200, "The resource.")
             .fails(409, "Another resource has this backend and model, or there are too many."),
         operation("GET /admission/resources/{resourceId}", "getResource", "Read a resource")

@@ -40,6 +40,9 @@ pub fn jobs() -> Vec<Operation> {
             .waits("the job has left `queued` and `starting`")
             .shows_entries()
             .takes::<NewJob>()
+            .example(
+                json!({ "runId": "pr-7", "jobId": "test", "kind": "exec", "spec": { "command": ["make", "test"] } }),
+            )
             .answers::<JobView>(202, "The job is new.")
             .answers::<JobView>(200, "The job was known.")
             .fails(409, "There is no connection, the run's pod is lost, or the id is another run's.")

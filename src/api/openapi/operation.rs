@@ -37,6 +37,7 @@ pub struct Operation {
     about: &'static str,
     parameters: Vec<Value>,
     body: Option<SchemaOf>,
+    example: Option<Value>,
     answers: BTreeMap<u16, (&'static str, Content)>,
     /// The body of its errors, where that is not the usual envelope.
     own_error: Option<SchemaOf>,
@@ -53,6 +54,7 @@ pub fn operation(route: &'static str, id: &'static str, summary: &'static str) -
         about: "",
         parameters: Vec::new(),
         body: None,
+        example: None,
         answers: BTreeMap::new(),
         own_error: None,
     }
@@ -81,6 +83,11 @@ impl Operation {
 
     pub fn takes<T: JsonSchema>(self) -> Self {
         Self { body: Some(SchemaGenerator::subschema_for::<T>), ..self }
+    }
+
+    /// Of the body. Generated requests seldom pass every rule, so this is also what takes schemathesis past them.
+    pub fn example(self, example: Value) -> Self {
+        Self { example: Some(example), ..self }
     }
 
     pub fn answers<T: JsonSchema>(self, status: u16, meaning: &'static str) -> Self {
@@ -135,7 +142,10 @@ impl Operation {
             "responses": responses.collect::<Map<_, _>>(),
         });
         if let Some(body) = self.body {
-            let content = json!({ "application/json": { "schema": body(&mut schemas.requests) } });
+            let mut content = json!({ "application/json": { "schema": body(&mut schemas.requests) } });
+            if let Some(example) = self.example {
+                content["application/json"]["example"] = example;
+            }
             rendered["requestBody"] = json!({ "required": true, "content": content });
         }
         if needs.is_none() {

@@ -1,6 +1,6 @@
 //! The connection, and applying objects to its cluster.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::operation::{Operation, operation};
 use crate::api::connection::{ConnectionView, CurrentConnection, ImportRequest, Registration, SecretRotation};
@@ -14,6 +14,19 @@ use crate::config::kubeconfig::Import;
 const BUSY: &str = "Too many applies are under way. `Retry-After` says when to try again.";
 const REFUSED: &str = "The edge cannot honour the config, or a secret is missing. `details.remedy` has the way out.";
 
+const KUBECONFIG: &str = "clusters: [{name: ci, cluster: {server: 'https://k8s.example.com'}}]\n\
+    contexts: [{name: ci, context: {cluster: ci, namespace: runners}}]\n";
+
+fn config() -> Value {
+    let kubernetes = json!({
+        "label": "CI",
+        "apiServerUrl": "https://k8s.example.com",
+        "namespace": "runners",
+        "image": "registry.example.com/runner:1",
+    });
+    json!({ "kind": "kubernetes", "kubernetes": kubernetes })
+}
+
 pub fn connection() -> Vec<Operation> {
     vec![
         operation("GET /runner-pool/connection", "getConnection", "Read the connection")
@@ -21,6 +34,7 @@ pub fn connection() -> Vec<Operation> {
         operation("POST /runner-pool/connection", "connect", "Register or replace the connection")
             .about("The pool is not contacted. Live runs stay on the config that they started with.")
             .takes::<Registration>()
+            .example(json!({ "config": config(), "secrets": { "apiToken": "TOKEN" } }))
             .answers::<ConnectionView>(201, "The stored connection.")
             .fails(422, REFUSED),
         operation("DELETE /runner-pool/connection", "disconnect", "Remove the connection")
@@ -28,6 +42,7 @@ pub fn connection() -> Vec<Operation> {
         operation("PUT /runner-pool/connection/secrets", "replaceSecrets", "Replace the connection's secrets")
             .about("Live runs use the new ones at once.")
             .takes::<SecretRotation>()
+            .example(json!({ "secrets": { "apiToken": "TOKEN" } }))
             .answers::<ConnectionView>(200, "The stored connection.")
             .fails(409, "There is no connection.")
             .fails(422, "A secret that the config needs is missing."),
@@ -37,15 +52,18 @@ pub fn connection() -> Vec<Operation> {
             .fails(422, "There is no such kind."),
         operation("POST /runner-pool/connection/test", "testConnection", "Test a connection")
             .takes::<TestRequest>()
+            .example(json!({ "stored": true }))
             .answers::<TestResult>(200, "The checks, whether they passed or not.")
             .fails(409, "`stored` was asked for, and there is no connection.")
             .fails(422, REFUSED),
         operation("POST /runner-pool/import", "importKubeconfig", "Turn a kubeconfig into a config to review")
             .takes::<ImportRequest>()
+            .example(json!({ "kubeconfig": KUBECONFIG }))
             .answers::<Import>(200, "The config, and what stands in its way. Nothing was stored."),
         operation("POST /runner-pool/setup", "setUp", "Set a pool up in one step")
             .about("Applies a namespace with least-privilege access, then registers and tests a connection to it.")
             .takes::<SetupRequest>()
+            .example(json!({ "config": config(), "token": "TOKEN" }))
             .answers::<SetupReport>(200, "What was done or, without a token, the YAML to apply by hand.")
             .fails(422, REFUSED)
             .fails(429, BUSY),
@@ -57,6 +75,9 @@ pub fn apply() -> Vec<Operation> {
         operation("POST /apply", "apply", "Apply objects, in order")
             .about("An apply stops at its first error, and lives only as long as its request.")
             .takes::<ApplyRequest>()
+            .example(
+                json!({ "yaml": "{apiVersion: v1, kind: ConfigMap, metadata: {name: settings}}", "timeoutMs": 5000 }),
+            )
             .answers::<ApplyReport>(200, "What became of each object, whether it was applied or not.")
             .fails(409, "The workspace has no cluster, or an apply with this id is under way.")
             .fails(429, BUSY),

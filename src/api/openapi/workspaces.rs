@@ -1,5 +1,7 @@
 //! The deployment, its workspaces and their tokens.
 
+use serde_json::{Map, Value, json};
+
 use super::operation::{Operation, operation};
 use crate::api::directory::WorkspaceList;
 use crate::api::front::Health;
@@ -11,7 +13,7 @@ pub fn deployment() -> Vec<Operation> {
     vec![
         operation("GET /healthz", "getHealth", "Check that the Worker is up").answers::<Health>(200, "It is."),
         operation("GET /openapi.json", "getOpenApi", "Read this document")
-            .answers::<serde_json::Map<String, serde_json::Value>>(200, "OpenAPI 3.1."),
+            .answers::<Map<String, Value>>(200, "OpenAPI 3.1."),
         operation("GET /workspaces", "listWorkspaces", "List the workspaces")
             .paged()
             .answers::<WorkspaceList>(200, "One page, in the order of their ids."),
@@ -28,6 +30,7 @@ pub fn operations() -> Vec<Operation> {
             .answers_nothing("Its pods will be deleted, and then its data."),
         operation("POST /tokens", "createToken", "Create a token")
             .takes::<NewToken>()
+            .example(json!({ "name": "ci", "scopes": ["dispatch"], "ttlSeconds": 86400 }))
             .answers::<CreatedToken>(201, "The token, shown only this once.")
             .fails(409, "The workspace has too many tokens."),
         operation("GET /tokens", "listTokens", "List the live tokens").answers::<TokenList>(200, "Their records."),
