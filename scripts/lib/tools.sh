@@ -8,6 +8,7 @@ RUST_MINIMUM=$(sed -n 's/^rust-version = "\(.*\)"/\1/p' "$ROOT/Cargo.toml")
 RUST_FROM_CONDA=1.96.0
 NODE_MINIMUM=22.19
 WORKER_BUILD=0.8.7
+SCHEMATHESIS=4.32.5
 WASM_TARGET=wasm32-unknown-unknown
 
 is_cached() { [[ -e $CACHE/$1/.ready ]]; }
@@ -125,4 +126,28 @@ need_busybox() {
   BUSYBOX=$(command -v busybox) && ! ldd "$BUSYBOX" >/dev/null 2>&1 && return
   from_debian busybox-static
   BUSYBOX=$(find "$CACHE/busybox-static" -type f -path '*/bin/busybox')
+}
+
+# Sets CHROMIUM. Debian's package cannot go into the cache, so only root gets it installed.
+need_chromium() {
+  local name
+  for name in "${CHROMIUM:-}" chromium chromium-browser google-chrome \
+    "/Applications/Google Chrome.app/Contents/MacOS/Google Chrome"; do
+    CHROMIUM=$(command -v "$name") && export CHROMIUM && return
+  done
+  ((EUID == 0)) && has apt-get || return 1
+  step "Installing Chromium system-wide with apt-get" sh -c \
+    'apt-get update && DEBIAN_FRONTEND=noninteractive apt-get install --yes --no-install-recommends chromium fonts-dejavu-core'
+  CHROMIUM=$(command -v chromium) && export CHROMIUM
+}
+
+need_schemathesis() {
+  local folder=schemathesis-$SCHEMATHESIS
+  if ! is_cached "$folder"; then
+    has python3 || die "install Python 3.10 or later (https://www.python.org)"
+    python3 -m venv --clear "$CACHE/$folder"
+    step "Installing $folder from PyPI into $CACHE" "$CACHE/$folder/bin/pip" install "schemathesis==$SCHEMATHESIS"
+    touch "$CACHE/$folder/.ready"
+  fi
+  export PATH=$CACHE/$folder/bin:$PATH
 }

@@ -29,9 +29,9 @@ export function Notice({
   );
 }
 
-/** A message of the API's, with what it puts in backticks set as code. */
-export function Prose({ text }: { text: string }) {
-  const parts = sentence(text).split(/`([^`]+)`/);
+/** A message of the API's, with what it puts in backticks set as code. It `continues` a sentence, or starts one. */
+export function Prose({ text, continues }: { text: string; continues?: boolean }) {
+  const parts = (continues ? text : sentence(text)).split(/`([^`]+)`/);
   return <span class="prose">{parts.map((part, index) => (index % 2 ? <code>{part}</code> : part))}</span>;
 }
 

@@ -4,7 +4,7 @@ import { useContext, useId, useLayoutEffect, useRef, useState } from "preact/hoo
 
 import type { Action } from "../lib/hooks.ts";
 import { issuesOf, ownerOf } from "../lib/issues.ts";
-import { Failure, Prose } from "./feedback.tsx";
+import { Failure, Notice, Prose } from "./feedback.tsx";
 
 const Faults = createContext<(field: string) => Issue[]>(() => []);
 
@@ -31,7 +31,8 @@ export function Form({ action, onSubmit, buttons, children }: FormProps) {
 
   const issues = issuesOf(error);
   const strays = issues.filter((issue) => ownerOf(issue, fields) === undefined);
-  const isAllAtFields = issues.length > 0 && strays.length === 0 && !(error instanceof ApiError && error.remedy);
+  const isAllAtFields = issues.length > 0 && strays.length === 0;
+  const remedy = error instanceof ApiError ? error.remedy : undefined;
   const submit = (event: Event) => {
     event.preventDefault();
     action.run(onSubmit);
@@ -39,6 +40,11 @@ export function Form({ action, onSubmit, buttons, children }: FormProps) {
   return (
     <form ref={form} class="stack" noValidate onSubmit={submit}>
       <Faults value={(field) => issues.filter((issue) => ownerOf(issue, fields) === field)}>{children}</Faults>
+      {isAllAtFields && remedy && (
+        <Notice tone="bad" title="What to do">
+          <Prose text={remedy} />
+        </Notice>
+      )}
       {error !== undefined && !isAllAtFields && (
         <Failure error={error}>
           {issues.length > 1 && strays.map((issue) => <Prose text={`\`${issue.path ?? "body"}\` ${issue.message}`} />)}
@@ -58,7 +64,7 @@ interface FieldProps<T> {
 }
 
 /** What ties a control to its label, its hint and its faults. */
-function useField(name: string, hint?: string) {
+function useField(name: string, label: string, hint?: string) {
   const id = useId();
   const faults = useContext(Faults)(name);
   const control = { id, name, "aria-invalid": faults.length > 0, "aria-describedby": `${id}-notes` };
@@ -66,7 +72,7 @@ function useField(name: string, hint?: string) {
     <p id={`${id}-notes`} class="stack notes">
       {faults.map(({ path = "", message }) => (
         <span class="fault" role="alert">
-          <Prose text={path === name ? message : `\`${path.slice(name.length + 1)}\` ${message}`} />
+          {path === name ? label : <code>{path.slice(name.length + 1)}</code>} <Prose text={message} continues />
         </span>
       ))}
       {hint && (
@@ -88,7 +94,7 @@ interface TextProps extends FieldProps<string> {
 }
 
 export function TextField({ name, label, hint, value, onChange, placeholder, optional, secret, rows }: TextProps) {
-  const { control, notes } = useField(name, hint);
+  const { control, notes } = useField(name, label, hint);
   const shared = {
     ...control,
     class: "input",
@@ -129,7 +135,7 @@ export function SelectField({
   onChange,
   choices,
 }: FieldProps<string> & { choices: Choice[] }) {
-  const { control, notes } = useField(name, hint);
+  const { control, notes } = useField(name, label, hint);
   return (
     <div class="field">
       <label for={control.id}>{label}</label>
@@ -144,7 +150,7 @@ export function SelectField({
 }
 
 export function CheckField({ name, label, hint, value, onChange }: FieldProps<boolean>) {
-  const { control, notes } = useField(name, hint);
+  const { control, notes } = useField(name, label, hint);
   return (
     <div class="field check wide">
       <input {...control} type="checkbox" checked={value} onChange={(event) => onChange(event.currentTarget.checked)} />

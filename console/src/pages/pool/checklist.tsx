@@ -42,13 +42,13 @@ function CheckRow({ check }: { check: Check }) {
     <li data-tone={tone}>
       <Icon name={icon} />
       <div>
-        <p>
+        <strong>
           <span class="unseen">{verdict}: </span>
-          <strong>{sentence(check.name)}</strong>{" "}
-          <span class="muted">
-            <Prose text={check.message} />
-          </span>
-        </p>
+          {sentence(check.name)}
+        </strong>
+        <span class="muted">
+          <Prose text={check.message} />
+        </span>
         {check.remedy && (
           <p class="remedy">
             <Prose text={check.remedy} />

@@ -36,6 +36,11 @@ async function describeKinds(workspace: Workspace, signal: AbortSignal): Promise
   );
 }
 
+/** An outcome appears below a form that may fill the screen. */
+function reveal(element: HTMLElement | null): void {
+  element?.scrollIntoView({ block: "nearest" });
+}
+
 function ConnectionForm({ workspace, current, forms, onSaved, onCancel }: Props & { forms: Forms }) {
   const fieldsOf = (kind: Kind) => forms.find((form) => form.value === kind)?.fields ?? [];
   const startOf = (kind: Kind) =>
@@ -101,6 +106,15 @@ function ConnectionForm({ workspace, current, forms, onSaved, onCancel }: Props 
       {onCancel && <Button onClick={onCancel}>Cancel</Button>}
     </>
   );
+  // The pool's settings come first, then from the first secret on the way to reach it.
+  const settings = fields.slice(
+    0,
+    Math.max(
+      0,
+      fields.findIndex(({ key, secret }) => secret || key === "access"),
+    ),
+  );
+  const described = { draft, stored, onChange: change };
   const rest = {
     name: `config.${kind}`,
     value: draft.rest,
@@ -121,7 +135,9 @@ function ConnectionForm({ workspace, current, forms, onSaved, onCancel }: Props 
                 hint="How to dispatch, poll and release a job on your scheduler. Each secret that it names gets a field below."
               />
             )}
-            <DescribedFields fields={fields} draft={draft} stored={stored} onChange={change} />
+            <div class="fields">
+              <DescribedFields {...described} fields={settings} />
+            </div>
             {kind === "kubernetes" && (
               <CheckField
                 name="setUp"
@@ -141,29 +157,34 @@ function ConnectionForm({ workspace, current, forms, onSaved, onCancel }: Props 
                 onChange={setAdminToken}
               />
             )}
+            <DescribedFields {...described} fields={fields.slice(settings.length)} />
             {!isManifest && (
               <details>
                 <summary>More settings</summary>
                 <TextField
                   {...rest}
-                  label="Further settings, as JSON"
+                  label="Further config"
                   rows={8}
                   placeholder={'{ "maxRuns": 20, "warmPool": [{ "size": 2 }] }'}
-                  hint="Limits, sizes, warm pods and the pod's shape. `harnessImage` lets the image be one without a harness."
+                  hint="JSON, for limits, sizes, warm pods and the pod's shape. `harnessImage` lets the image be one without a harness."
                 />
               </details>
             )}
           </Form>
           {outcome.yaml && (
-            <Notice tone="plain" title="Apply this with kubectl, then connect with the token that it creates">
-              <Snippet label="The YAML" text={outcome.yaml} />
-            </Notice>
+            <div ref={reveal}>
+              <Notice tone="plain" title="Apply this with kubectl, then connect with the token that it creates">
+                <Snippet label="The YAML" text={outcome.yaml} />
+              </Notice>
+            </div>
           )}
         </Card>
         {outcome.test && (
-          <Card title="Test" flush>
-            <Checklist result={outcome.test} />
-          </Card>
+          <div ref={reveal}>
+            <Card title="Test" flush>
+              <Checklist result={outcome.test} />
+            </Card>
+          </div>
         )}
       </div>
     </div>

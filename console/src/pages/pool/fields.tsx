@@ -14,7 +14,7 @@ interface Props {
 /** The fields that the descriptor lists. */
 export function DescribedFields({ fields, draft, stored, onChange }: Props) {
   return (
-    <div class="fields">
+    <>
       {fields.map((field) => {
         const { key, label, help: hint, secret } = field;
         const part = secret ? "secrets" : "values";
@@ -40,6 +40,6 @@ export function DescribedFields({ fields, draft, stored, onChange }: Props) {
           />
         );
       })}
-    </div>
+    </>
   );
 }

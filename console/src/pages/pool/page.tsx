@@ -33,22 +33,24 @@ export function Pool({ workspace }: { workspace: Workspace }) {
             <Prose text={message} />
           </Notice>
         ))}
-        <Card title="Connection">
-          <Summary connection={connection} />
-          <div class="row">
-            <Button onClick={() => setEditing(true)}>Edit</Button>
-            <Rotate workspace={workspace} connection={connection} onSaved={onWritten} />
-            <Confirm verb="Disconnect" subject={connection.label} onConfirm={disconnect}>
-              Its live runs are released, their jobs cancelled and their pods deleted.
-            </Confirm>
-          </div>
-        </Card>
-        <StoredTest
-          key={written?.count}
-          workspace={workspace}
-          hasPods={connection.kind !== "manifest"}
-          startsAtOnce={!!written}
-        />
+        <div class="split aside-first">
+          <Card title="Connection">
+            <Summary connection={connection} />
+            <div class="row">
+              <Button onClick={() => setEditing(true)}>Edit</Button>
+              <Rotate workspace={workspace} connection={connection} onSaved={onWritten} />
+              <Confirm verb="Disconnect" subject={connection.label} onConfirm={disconnect}>
+                Its live runs are released, their jobs cancelled and their pods deleted.
+              </Confirm>
+            </div>
+          </Card>
+          <StoredTest
+            key={written?.count}
+            workspace={workspace}
+            hasPods={connection.kind !== "manifest"}
+            startsAtOnce={!!written}
+          />
+        </div>
       </Page>
     );
   }
@@ -103,7 +105,7 @@ function Rotate({
   const rotate = async () => {
     const secrets = typedSecrets(typed ?? {}, secretKeys);
     const count = Object.keys(secrets).length;
-    if (count === 0) throw new InputError(`secrets.${secretKeys[0] ?? ""}`, "give at least one new value");
+    if (count === 0) throw new InputError(`secrets.${secretKeys[0] ?? ""}`, "needs a new value");
     // Merging takes a config, which must not undo a change made since this page loaded.
     const latest = async () => (await workspace.getConnection()).connection?.config ?? config;
     onSaved(

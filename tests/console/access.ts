@@ -1,0 +1,70 @@
+import assert from "node:assert/strict";
+import { readFile } from "node:fs/promises";
+import { join } from "node:path";
+import { test } from "node:test";
+
+import { ROOT } from "../../scripts/lib/dev/process.ts";
+import { inspect, press, see } from "./browser.ts";
+import type { Deployment } from "./deployment.ts";
+
+export function accessStories(deployment: Deployment): void {
+  const { url, admin } = deployment;
+
+  test("a token is made by keyboard, opens only what it may, and signs its holder out when revoked", async (context) => {
+    await deployment.connected("shared");
+    const page = await deployment.signedIn(context, "shared");
+    await page.getByRole("link", { name: "Tokens" }).press("Enter");
+    await see(page, "No tokens yet");
+    await page.locator("h1:focus").waitFor();
+    for (const key of ["Tab", "Enter"]) await page.keyboard.press(key);
+    await page.getByRole("dialog").waitFor();
+    await page.keyboard.type("viewer");
+    await inspect(page, "new-token");
+    for (const key of ["Tab", "Tab", "Space", "Enter"]) await page.keyboard.press(key);
+    const token = await page.getByLabel("The new token").innerText();
+    await see(page.getByRole("row", { name: /viewer/ }), "dispatch, read");
+    await page.getByRole("button", { name: "New token" }).and(page.locator(":focus")).waitFor();
+    await inspect(page, "tokens");
+
+    const holder = await deployment.signedIn(context, "shared", token);
+    await see(holder, "Slots in use");
+    assert.equal(holder.url(), `${url}/#/shared`);
+    assert.equal(await holder.evaluate(() => localStorage.length), 0);
+    await holder.reload();
+    await holder.getByRole("link", { name: "Tokens" }).click();
+    await see(holder.getByRole("alert"), /lacks the permission manage/);
+    await holder.getByRole("link", { name: /change workspace/ }).click();
+    await see(holder, "Your token opens this workspace only");
+    await holder.getByRole("link", { name: "shared" }).click();
+
+    await press(page, "Revoke token viewer");
+    await press(page.getByRole("dialog"), "Revoke");
+    await see(holder, "You were signed out");
+    assert.equal(await holder.evaluate(() => sessionStorage.length), 0);
+
+    await page.getByRole("link", { name: /change workspace/ }).click();
+    await press(page, "Delete workspace shared");
+    await press(page.getByRole("dialog"), "Delete");
+    await page.getByRole("row", { name: /shared/ }).waitFor({ state: "detached" });
+    await assert.rejects(admin.workspace("shared").get(), { status: 404 });
+    await inspect(page, "workspaces");
+  });
+
+  test("the page forbids inline script and framing, and API paths reach the Worker", async (context) => {
+    const page = await deployment.newPage(context);
+    const policy = (await page.goto(url))?.headers()["content-security-policy"] ?? "";
+    assert.match(policy, /default-src 'none'; script-src 'self';.*frame-ancestors 'none'/);
+    assert.doesNotMatch(policy, /unsafe/);
+    for (const [path, reason] of [
+      ["/workspaces", "invalid_token"],
+      ["/workspaces/main.js", "invalid_token"],
+      ["/nothing", "unknown_route"],
+    ] as const) {
+      assert.match((await (await page.goto(url + path))?.text()) ?? "", new RegExp(reason));
+    }
+    assert.equal(
+      await (await fetch(`${url}/openapi.json`)).text(),
+      await readFile(join(ROOT, "src/api/openapi.json"), "utf8"),
+    );
+  });
+}

@@ -1,0 +1,93 @@
+// Chromium, and the checks that every page must pass.
+
+import assert from "node:assert/strict";
+import { join } from "node:path";
+import type { TestContext } from "node:test";
+
+import axe from "axe-core";
+import { chromium, type Browser, type Locator, type Page } from "playwright-core";
+
+const DESKTOP = { width: 1280, height: 860 };
+const PHONE = { width: 360, height: 740 };
+
+/** `scripts/test browser` finds the program, and names it in `CHROMIUM`. */
+export function launch(): Promise<Browser> {
+  return chromium.launch({
+    executablePath: process.env.CHROMIUM ?? assert.fail("set CHROMIUM, or run scripts/test browser"),
+    args: [
+      ...["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"],
+      "--disable-gpu",
+      "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+    ],
+  });
+}
+
+/** A page with storage of its own. An uncaught error or a breach of the content policy fails the test. */
+export async function newPage(browser: Browser, context: TestContext): Promise<Page> {
+  const page = await browser.newPage({ viewport: DESKTOP, locale: "en-GB", reducedMotion: "reduce" });
+  const faults: string[] = [];
+  page.setDefaultTimeout(90_000);
+  page.on("pageerror", (error) => faults.push(String(error)));
+  page.on("console", (message) => {
+    if (/Content Security Policy|Trusted/.test(message.text())) faults.push(message.text());
+  });
+  context.after(async () => {
+    await page.close();
+    assert.deepEqual(faults, []);
+  });
+  return page;
+}
+
+/**
+ * Checks the page as it stands with axe, in light and in dark, and that it fits a phone.
+ * With `EDGEPOOL_SCREENSHOTS` set to a folder, it saves a picture of each.
+ */
+export async function inspect(page: Page, name: string): Promise<void> {
+  const folder = process.env.EDGEPOOL_SCREENSHOTS;
+  const photograph = async (variant: string) => {
+    if (folder) await page.screenshot({ path: join(folder, `${name}-${variant}.png`), fullPage: true });
+  };
+  if (!(await page.evaluate(() => "axe" in window))) await page.evaluate(axe.source);
+  for (const colorScheme of ["dark", "light"] as const) {
+    await page.emulateMedia({ colorScheme });
+    await photograph(colorScheme);
+    // Only colours differ in the dark.
+    const options = colorScheme === "dark" ? { runOnly: ["color-contrast"] } : {};
+    const violations = await page.evaluate(async (given) => {
+      const results = await (window as unknown as { axe: typeof axe }).axe.run({
+        ...given,
+        preload: false,
+        resultTypes: ["violations"],
+      });
+      return results.violations.flatMap(({ id, nodes }) => nodes.map(({ html }) => `${id}: ${html}`));
+    }, options);
+    assert.deepEqual(violations, [], `${name}, ${colorScheme}`);
+  }
+  await page.setViewportSize(PHONE);
+  await photograph("phone");
+  const width = await page.evaluate(() => document.documentElement.scrollWidth);
+  assert.ok(width <= PHONE.width, `${name} is ${width} px wide on a phone`);
+  await page.setViewportSize(DESKTOP);
+}
+
+export function press(scope: Page | Locator, name: string): Promise<void> {
+  return scope.getByRole("button", { name, exact: true }).click();
+}
+
+export function see(scope: Page | Locator, text: string | RegExp): Promise<void> {
+  return scope.getByText(text).filter({ visible: true }).first().waitFor();
+}
+
+export async function fill(page: Page, values: Record<string, string>): Promise<void> {
+  for (const [label, value] of Object.entries(values)) await field(page, label).fill(value);
+}
+
+export function field(page: Page, label: string): Locator {
+  return page.getByRole("textbox", { name: new RegExp(`^${label}( optional)?$`) });
+}
+
+/** Waits until the field has the focus, is marked as invalid, and is described by the message. */
+export async function seeFaultAt(page: Page, label: string, message: RegExp): Promise<void> {
+  const invalid = field(page, label).and(page.locator("[aria-invalid=true]:focus"));
+  await see(page.locator(`[id="${String(await invalid.getAttribute("aria-describedby"))}"]`), message);
+}

@@ -1,0 +1,106 @@
+// The client against the real Worker: in a browser on another origin, in Node, and in workerd.
+
+import assert from "node:assert/strict";
+import { test } from "node:test";
+
+import { execResult } from "#client";
+import { convertV4MiniflareOptions, Miniflare } from "miniflare";
+
+import { bundleClient, sh, type Deployment } from "./deployment.ts";
+
+export function clientStories(deployment: Deployment): void {
+  const { url, adminToken: token, admin } = deployment;
+
+  test("an allowed origin runs a job and reads errors; another is stopped before it changes anything", async (context) => {
+    const workspace = await deployment.connected("sites");
+    const page = await deployment.newPage(context);
+    const runFrom = async (site: string, jobId: string) => {
+      await page.goto(site);
+      return page.evaluate(
+        async ({ script, url, token, job }) => {
+          const { Edgepool } = (await import(script)) as typeof import("#client");
+          const pool = new Edgepool({ url, token, retries: 0 }).workspace("sites");
+          const nameOf = (error: unknown) => (error as Error).name;
+          let output = "";
+          const state = await pool
+            .runJob(job, { onOutput: (text) => (output += text) })
+            .then((ended) => ended.state, nameOf);
+          return { state, hasOutput: output.endsWith("hello\n"), missing: await pool.getJob("none").catch(nameOf) };
+        },
+        { script: "/client.js", url, token, job: sh(jobId, jobId, "echo hello") },
+      );
+    };
+    assert.deepEqual(await runFrom(deployment.allowedSite, "allowed"), {
+      state: "done",
+      hasOutput: true,
+      missing: "ApiError",
+    });
+    assert.deepEqual(await runFrom(deployment.otherSite, "other"), {
+      state: "NetworkError",
+      hasOutput: false,
+      missing: "NetworkError",
+    });
+    assert.deepEqual(
+      (await workspace.listRuns()).runs.map(({ runId }) => runId),
+      ["allowed"],
+    );
+    await workspace.delete();
+  });
+
+  test("in Node, each job of a run gets its own whole output and its exit code", async () => {
+    const workspace = await deployment.connected("node");
+    const outputOf = async (jobId: string, script: string) => {
+      let output = "";
+      const job = await workspace.runJob(sh("run", jobId, script), { onOutput: (text) => (output += text) });
+      return [execResult(job)?.exitCode, output] as const;
+    };
+    const numbers = Array.from({ length: 20_000 }, (_, index) => `${index + 1}\n`).join("");
+    const [code, output] = await outputOf("long", "seq 20000");
+    assert.ok(code === 0 && output.slice(output.indexOf("\n") + 1) === numbers, "after the harness's greeting");
+    assert.deepEqual(await outputOf("short", "echo é; sleep 1; echo last; exit 3"), [3, "é\nlast\n"]);
+    await workspace.delete();
+  });
+
+  test("admission keeps a slot past its lease's term, and hands it on", async () => {
+    const workspace = admin.workspace("admission");
+    await workspace.create();
+    await workspace.putResource("one", { backend: "local", model: "small", capacity: 1, leaseMs: 6000 });
+    const request = { logicalAgentId: "agent", provider: "local", model: "small" };
+    const [first, second] = [
+      workspace.admission({ executionId: "first" }),
+      workspace.admission({ executionId: "second" }),
+    ];
+    await first.withSlot(request, async (signal) => {
+      assert.equal((await second.acquire(request, { queueTimeoutMs: 6500 })).status, "queue_timeout");
+      signal.throwIfAborted();
+    });
+    await second.withSlot(request, () => Promise.resolve());
+    assert.partialDeepStrictEqual(await workspace.getResource("one"), {
+      completedCount: 2,
+      cancelledCount: 1,
+      busySlots: 0,
+    });
+  });
+
+  test("it runs in workerd", async (context) => {
+    const main = `import { Edgepool } from "./client.js";
+      export default { async fetch(request, env) {
+        const workspace = new Edgepool({ url: env.URL, token: env.TOKEN }).workspace("from-workerd");
+        const refusal = await workspace.get().catch((error) => error.reason);
+        return Response.json([refusal, (await workspace.create()).id]);
+      } };`;
+    const worker = new Miniflare(
+      convertV4MiniflareOptions({
+        cf: false,
+        compatibilityDate: "2026-12-01",
+        bindings: { URL: url, TOKEN: token },
+        modules: [
+          { type: "ESModule", path: "main.js", contents: main },
+          { type: "ESModule", path: "client.js", contents: await bundleClient() },
+        ],
+      }),
+    );
+    context.after(() => worker.dispose());
+    assert.deepEqual(await (await fetch(await worker.ready)).json(), ["unknown_workspace", "from-workerd"]);
+  });
+}

@@ -1,0 +1,97 @@
+// What the browser tests run against: the Worker under `wrangler dev`, a namespace, and two other sites.
+
+import { once } from "node:events";
+import { createServer } from "node:http";
+import type { AddressInfo } from "node:net";
+import { join } from "node:path";
+import type { TestContext } from "node:test";
+
+import { Edgepool, type Body, type NewJob } from "#client";
+import { build } from "esbuild";
+
+import { connectionTo, createNamespace, kubectl } from "../../scripts/lib/dev/cluster.ts";
+import { ROOT, type Cleanup } from "../../scripts/lib/dev/process.ts";
+import { newSecrets, startWorker } from "../../scripts/lib/dev/worker.ts";
+import { launch, newPage } from "./browser.ts";
+
+export type Deployment = Awaited<ReturnType<typeof deploy>>;
+
+export async function deploy(cleanup: Cleanup) {
+  const secrets = newSecrets();
+  const [allowedSite, otherSite] = [await serveSite(cleanup), await serveSite(cleanup)];
+  const namespace = await createNamespace(cleanup, "edgepool-console");
+  const vars = {
+    ...secrets,
+    CORS_ALLOWED_ORIGINS: allowedSite,
+    RUNNERS_ALLOW_URL_HOSTS: "127.0.0.1",
+    RUNNERS_ALLOW_HTTP_URLS: "true",
+  };
+  const { address: url } = await startWorker(cleanup, { vars, caPem: namespace.caPem, port: 0 });
+  const browser = await launch();
+  cleanup.add(() => browser.close());
+  const admin = new Edgepool({ url, token: secrets.ADMIN_TOKEN });
+
+  return {
+    url,
+    adminToken: secrets.ADMIN_TOKEN,
+    admin,
+    namespace,
+    allowedSite,
+    otherSite,
+    newPage: (context: TestContext) => newPage(browser, context),
+
+    /** A workspace whose pool is the namespace. */
+    async connected(id: string, config: object = {}, token = namespace.token) {
+      const workspace = admin.workspace(id);
+      await workspace.create();
+      await workspace.connect(connectionTo({ ...namespace, token }, config) as Body<"connect">);
+      return workspace;
+    },
+
+    /** Opens a link like the one that scripts/dev prints. */
+    async signedIn(context: TestContext, workspace: string, token = secrets.ADMIN_TOKEN, run = "") {
+      const page = await newPage(browser, context);
+      await page.goto(`${url}/#token=${token}&workspace=${workspace}${run && `&run=${encodeURIComponent(run)}`}`);
+      return page;
+    },
+
+    /** A cluster administrator's token, and the name of a namespace for it to make. */
+    async forSetUp() {
+      const name = `${namespace.name}-set-up`;
+      cleanup.add(() =>
+        kubectl(["delete", `namespace/${name}`, `clusterrolebinding/${name}`, "--ignore-not-found", "--wait=false"]),
+      );
+      await kubectl([
+        "create",
+        "clusterrolebinding",
+        name,
+        "--clusterrole=cluster-admin",
+        `--serviceaccount=${namespace.name}:admin`,
+      ]);
+      await kubectl([`--namespace=${namespace.name}`, "create", "serviceaccount", "admin"]);
+      return { name, token: await kubectl([`--namespace=${namespace.name}`, "create", "token", "admin"]) };
+    },
+  };
+}
+
+export function sh(runId: string, jobId: string, script: string): NewJob {
+  return { runId, jobId, kind: "exec", spec: { command: ["sh", "-c", script] } };
+}
+
+export async function bundleClient(): Promise<string> {
+  const entryPoints = [join(ROOT, "clients/typescript/src/index.ts")];
+  const { outputFiles } = await build({ entryPoints, bundle: true, format: "esm", platform: "neutral", write: false });
+  return outputFiles.map(({ text }) => text).join("");
+}
+
+/** An origin with an empty page, and the client at /client.js. */
+async function serveSite(cleanup: Cleanup): Promise<string> {
+  const client = await bundleClient();
+  const server = createServer((request, response) => {
+    const isScript = request.url === "/client.js";
+    response.writeHead(200, { "content-type": isScript ? "text/javascript" : "text/html" }).end(isScript ? client : "");
+  });
+  await once(server.listen(0, "127.0.0.1"), "listening");
+  cleanup.add(() => server[Symbol.asyncDispose]());
+  return `http://127.0.0.1:${(server.address() as AddressInfo).port}`;
+}

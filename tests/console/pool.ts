@@ -1,0 +1,135 @@
+import assert from "node:assert/strict";
+import { test, type TestContext } from "node:test";
+
+import { HARNESS_IMAGE, kubectl } from "../../scripts/lib/dev/cluster.ts";
+import { field, fill, inspect, press, see, seeFaultAt } from "./browser.ts";
+import type { Deployment } from "./deployment.ts";
+
+export async function journey(deployment: Deployment, context: TestContext): Promise<void> {
+  const { url, adminToken, namespace } = deployment;
+  const [page, setUp] = await Promise.all([deployment.newPage(context), deployment.forSetUp()]);
+  await page.goto(url);
+  await fill(page, { Token: "wrong" });
+  await page.keyboard.press("Enter");
+  await seeFaultAt(page, "Token", /not the admin's/);
+  await inspect(page, "sign-in");
+  await fill(page, { Token: ` ${adminToken} ` });
+  await page.keyboard.press("Enter");
+
+  await see(page, "No workspaces yet");
+  await press(page, "New workspace");
+  await page.keyboard.type("not valid\n");
+  await seeFaultAt(page, "Id", /letters, digits/);
+  await fill(page, { Id: "first" });
+  await page.keyboard.press("Enter");
+
+  // The cluster's own kubeconfig, which has a private CA.
+  await fill(page, { Kubeconfig: (await kubectl(["config", "view", "--minify"])).replaceAll("\n", "\r\n") });
+  await press(page, "Fill in the form");
+  for (const route of ["A Cloudflare Tunnel.", "A Workers VPC binding.", "A publicly trusted endpoint,"])
+    await see(page, route);
+  assert.match(await field(page, "API server URL").inputValue(), /^https:/);
+  await inspect(page, "connect");
+
+  await fill(page, { "API server URL": namespace.apiServerUrl, Namespace: "Not A Name", Image: HARNESS_IMAGE });
+  await page.getByLabel("Set up the namespace for me").check();
+  await press(page, "Get the YAML");
+  await seeFaultAt(page, "Namespace", /lower/i);
+  await fill(page, { Namespace: setUp.name });
+  await press(page, "Get the YAML");
+  await see(page, "kind: RoleBinding");
+  await fill(page, { "Cluster administrator's token": setUp.token });
+  await press(page, "Set up and connect");
+  await see(page, "The test passed");
+  await inspect(page, "pool");
+
+  await press(page, "Run a command");
+  await page.keyboard.type("echo $((6 * 7)) from $(hostname)");
+  await inspect(page, "new-job");
+  await press(page, "Run");
+  await see(page.getByRole("log"), /42 from cf-run-/);
+  await see(page, "The command exited with code 0");
+  await see(page.locator("main > header"), "Released");
+  assert.doesNotMatch(await page.getByRole("list", { name: "Timeline" }).innerText(), /never|not yet/);
+  assert.equal((await page.getByRole("log").innerText()).match(/42 from/g)?.length, 1);
+  assert.equal(await kubectl([`--namespace=${setUp.name}`, "get", "pods", "--output=name"]), "");
+  await inspect(page, "run-done");
+}
+
+export function poolStories(deployment: Deployment): void {
+  const { admin, namespace } = deployment;
+
+  test("a private CA is refused with the way out, and a bad token fails the checklist", async (context) => {
+    await admin.workspace("refused").create();
+    const page = await deployment.signedIn(context, "refused");
+    await see(page, "No pool is connected");
+    await inspect(page, "overview-empty");
+    await page.getByRole("link", { name: "Connect a pool" }).click();
+    await fill(page, {
+      Name: "CI",
+      "API server URL": namespace.apiServerUrl,
+      Namespace: namespace.name,
+      Image: HARNESS_IMAGE,
+      "ServiceAccount token": "wrong",
+    });
+    await page.getByText("More settings").click();
+    await fill(page, { "Further config": JSON.stringify({ caCertPem: namespace.caPem }) });
+    await press(page, "Connect");
+    await see(page.getByRole("alert"), /Cloudflare Tunnel/);
+    await inspect(page, "tls-refused");
+    assert.equal((await admin.workspace("refused").getConnection()).connection, null);
+
+    await fill(page, { "Further config": "{ maxRuns" });
+    await press(page, "Test without saving");
+    await seeFaultAt(page, "Further config", /not valid JSON/);
+    await fill(page, { "Further config": "" });
+    await press(page, "Test without saving");
+    await see(page.getByRole("listitem").filter({ hasText: "Failed:" }).locator(".remedy"), /token/);
+    await inspect(page, "test-failed");
+  });
+
+  test("editing keeps the secret and the settings without a field; rotating is one step", async (context) => {
+    const shortLived = await kubectl([`--namespace=${namespace.name}`, "create", "token", "edgepool"]);
+    const workspace = await deployment.connected("edited", { maxRuns: 7 }, shortLived.trim());
+    const page = await deployment.signedIn(context, "edited");
+    await see(page, /The cluster token expires in/);
+    await page.getByRole("link", { name: "Rotate the secret" }).click();
+    await press(page, "Edit");
+    await fill(page, { Name: "Renamed" });
+    await inspect(page, "edit");
+    await press(page, "Save");
+    await see(page, "The test passed");
+    assert.partialDeepStrictEqual((await workspace.getConnection()).connection?.config, {
+      kubernetes: { label: "Renamed", maxRuns: 7 },
+    });
+
+    await press(page, "Rotate secrets");
+    await page.keyboard.insertText(namespace.token);
+    await page.keyboard.press("Enter");
+    await page.getByRole("dialog").waitFor({ state: "detached" });
+    await see(page, "The test passed");
+    assert.equal((await workspace.stats()).tokenExpiresAt, undefined);
+
+    await press(page, "Disconnect Renamed");
+    await press(page.getByRole("dialog"), "Disconnect");
+    await see(page, "Connect a pool");
+    assert.equal((await workspace.getConnection()).connection, null);
+  });
+
+  test("the manifest editor shows a fault by its path, and asks for the secrets that it names", async (context) => {
+    await admin.workspace("manifest").create();
+    const page = await deployment.signedIn(context, "manifest");
+    await page.getByRole("link", { name: "Pool", exact: true }).click();
+    await page.getByLabel("HTTP manifest pool").check();
+    const example = await field(page, "Manifest").inputValue();
+    const manifest = example.replace("https://pool.example.com", deployment.otherSite).replace("apiToken", "poolKey");
+    await fill(page, { Manifest: manifest.replace('"POST"', '"SEND"'), poolKey: "hunter2" });
+    await press(page, "Connect");
+    await seeFaultAt(page, "Manifest", /dispatch\.method/);
+    await inspect(page, "manifest");
+    await fill(page, { Manifest: manifest });
+    await press(page, "Connect");
+    await see(page, /The test (passed|failed)/);
+    assert.deepEqual((await admin.workspace("manifest").getConnection()).connection?.secretKeys, ["poolKey"]);
+  });
+}
