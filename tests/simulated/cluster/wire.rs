@@ -13,8 +13,8 @@ use futures_util::{StreamExt, stream};
 use percent_encoding::percent_decode_str;
 
 use super::apiserver::status;
-use super::{Cluster, PodId, URL};
-use crate::machine::{RequestExt, Served, millis};
+use super::{Cluster, Death, PodId, URL};
+use crate::machine::{RequestExt, Served, millis, secs};
 
 const LATENCY: Duration = millis(2);
 
@@ -53,6 +53,8 @@ pub enum Fault {
     BodyCut,
     /// The body arrives, and its end never does.
     BodyStalls,
+    /// The pod takes the request, and dies before it answers.
+    PodDies(Death),
     /// A 429, with so many seconds as its `Retry-After`.
     Throttled(u64),
     /// The apiserver refuses with this code and message.
@@ -72,6 +74,8 @@ pub struct Call {
     pub job: String,
     pub query: BTreeMap<String, String>,
     pub token: String,
+    /// The UID that a delete is conditional on.
+    pub precondition: Option<String>,
     pub fault: Option<Fault>,
     pub landed_on: Option<PodId>,
     pub status: Option<u16>,
@@ -118,7 +122,8 @@ impl Call {
             _ => Verb::Other,
         };
         let token = request.header("authorization").unwrap_or_default().trim_start_matches("Bearer ").to_owned();
-        Self { at, verb, namespace: namespace.to_owned(), pod, job, query, token, ..Self::default() }
+        let precondition = (verb == Verb::Delete).then(|| text(&request.json()["preconditions"]["uid"]));
+        Self { at, verb, precondition, namespace: namespace.to_owned(), pod, job, query, token, ..Self::default() }
     }
 }
 
@@ -184,6 +189,14 @@ impl Cluster {
             }
             Some(Fault::Refused(code, message)) => status(code, if code == 403 { "Forbidden" } else { "" }, message),
             Some(Fault::Page(code, page)) => Served::text(code, page).header("content-type", "text/html"),
+            Some(Fault::PodDies(death)) => {
+                self.answer(&mut call, request);
+                if let Some(id) = call.landed_on {
+                    self.kill(id, death, secs(2));
+                }
+                (call.reported, call.entries) = (None, 0..0);
+                status(503, "ServiceUnavailable", "error trying to reach service: EOF")
+            }
             _ => self.answer(&mut call, request),
         };
         self.state().calls[number] = call;

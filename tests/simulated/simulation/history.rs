@@ -90,6 +90,7 @@ impl<'a> History<'a> {
         }
         self.end_weather();
         self.pass(CALM);
+        self.machine.fail_next_commits(0);
         self.check_promises(tally);
     }
 

@@ -111,7 +111,6 @@ impl History<'_> {
         self.cluster.set_plan(|| (Boot::Normal, Temper::Honest));
         self.cluster.set_nodes_full(false);
         self.cluster.state().quota = None;
-        self.machine.fail_next_commits(0);
         // The current connection's token can be rotated. For the others, the cluster's admin must step in.
         for (namespace, token) in self.connection.tokens.clone() {
             if Some(namespace) != self.connection.namespace {
@@ -119,6 +118,10 @@ impl History<'_> {
             } else if !self.cluster.state().tokens.contains_key(&token) {
                 self.rotate_token();
             }
+        }
+        // No caller is left to wake the object after these.
+        if self.climate.has_bad_storage {
+            self.fail_commits();
         }
     }
 
@@ -135,12 +138,7 @@ impl History<'_> {
                 self.machine.restart_after_awaits(count);
             }
             4..7 if climate.has_deaths => self.kill_a_pod(),
-            7 if climate.has_bad_storage => {
-                let count = self.rng.u32(1..5);
-                self.note(|| format!("the next {count} commits fail"));
-                self.machine.fail_next_commits(count);
-                self.storage_faults.push(self.machine.now());
-            }
+            7 if climate.has_bad_storage => self.fail_commits(),
             8 if climate.has_scarcity => {
                 let (quota, are_nodes_full) = (self.pick(&[None, Some(0), Some(1), Some(2)]), self.rng.u8(..3) == 0);
                 self.note(|| format!("quota {quota:?}, nodes full: {are_nodes_full}"));
@@ -157,11 +155,22 @@ impl History<'_> {
         }
     }
 
+    fn fail_commits(&mut self) {
+        let count = self.rng.u32(1..9);
+        self.note(|| format!("the next {count} commits fail"));
+        self.machine.fail_next_commits(count);
+        self.storage_faults.push(self.machine.now());
+    }
+
     fn trouble_the_line(&mut self) {
         let (mut rng, percent) = (self.rng.fork(), self.climate.fault_percent);
         // Creates and sends are few, and matter most.
         let weight = |verb| if matches!(verb, Verb::Create | Verb::Send) { 2 } else { 1 };
+        let has_deaths = self.climate.has_deaths;
         self.cluster.set_faults(move |call| {
+            if has_deaths && call.verb == Verb::Send && rng.u8(..12) == 0 {
+                return rng.choice([Death::OutOfMemory, Death::Exit(3), Death::Vanished]).map(Fault::PodDies);
+            }
             (rng.u8(..100) < percent * weight(call.verb)).then(|| any_fault(&mut rng, call.verb))
         });
     }

@@ -38,6 +38,16 @@ fn an_oom_kill_names_the_limit_and_keeps_the_log() {
 }
 
 #[test]
+fn a_pod_that_dies_in_the_middle_of_a_call_is_judged_by_its_later_status() {
+    for verb in [Verb::Send, Verb::Read] {
+        let world = World::new();
+        world.cluster.fail_next(verb, Fault::PodDies(Death::OutOfMemory));
+        world.submit("a");
+        assert_eq!(outcome(&world.ended_within(secs(7), "a")), ("lost", "OOMKilled"), "{verb:?}");
+    }
+}
+
+#[test]
 fn each_death_of_a_pod_has_its_own_reason() {
     let cases = [
         (Death::Exit(3), "HarnessExited", json!(3)),
