@@ -1,0 +1,42 @@
+// Lays the npm package out in dist/package from the built Worker and console, and packs it into dist/.
+
+import { execFileSync } from "node:child_process";
+import { cp, readFile, rm, writeFile } from "node:fs/promises";
+import { join } from "node:path";
+
+import { build } from "esbuild";
+
+const source = (path: string) => join(import.meta.dirname, "..", path);
+const packed = (path = "") => join(source("dist/package"), path);
+
+await rm(source("dist"), { recursive: true, force: true });
+const copies = {
+  "cli/package": "",
+  "build/index.js": "worker/index.js",
+  "build/index_bg.wasm": "worker/index_bg.wasm",
+  "console/dist": "console",
+  deploy: "deploy",
+  docs: "docs",
+  "README.md": "README.md",
+};
+for (const [from, to] of Object.entries(copies)) await cp(source(from), packed(to), { recursive: true });
+
+const config = (await readFile(source("wrangler.toml"), "utf8"))
+  .replace(/^\[build\]\n(.+\n)+\n/m, "")
+  .replace('"build/index.js"', '"worker/index.js"')
+  .replace('"console/dist"', '"console"');
+await writeFile(packed("wrangler.toml"), config);
+
+await build({
+  entryPoints: [source("cli/src/main.ts")],
+  outfile: packed("cli.js"),
+  bundle: true,
+  format: "esm",
+  platform: "node",
+});
+const compile = ["--ignoreConfig", "--strict", "--declaration", "--skipLibCheck", "--rewriteRelativeImportExtensions"];
+const target = ["--target", "es2023", "--module", "nodenext", "--outDir", packed("client")];
+execFileSync("tsc", [...compile, ...target, source("clients/typescript/src/index.ts")], { stdio: "inherit" });
+
+const tarball = execFileSync("npm", ["pack", "--silent", "--pack-destination", source("dist")], { cwd: packed() });
+console.log(join(source("dist"), tarball.toString().trim()));

@@ -1,0 +1,62 @@
+// Looking at runs, and releasing them.
+
+import type { Phase, Run } from "../../../clients/typescript/src/index.ts";
+import { parse, required, wholeNumber, workspace, type Command } from "../command.ts";
+import { note, print, table, time } from "../output.ts";
+
+export const runs: Command = {
+  summary: "List runs, newest first",
+  help: `[--phase Queued|Pending|Ready|Lost|Terminating|Released] [--limit NUMBER] [--cursor CURSOR]`,
+
+  async run(args) {
+    const text = { type: "string" } as const;
+    const { values } = parse(args, { phase: text, limit: text, cursor: text });
+    const { phase, cursor } = values;
+    const page = await workspace().listRuns({
+      phase: phase as Phase,
+      cursor,
+      limit: wholeNumber(values.limit, "--limit"),
+    });
+    const row = (run: Run) => {
+      const job = run.jobs.at(-1);
+      return [run.runId, run.phase, time(run.createdAt), job?.state ?? "", job?.error ?? job?.waiting?.message ?? ""];
+    };
+    print(values.json, page, table([["RUN", "PHASE", "CREATED", "LAST JOB", "WHY"], ...page.runs.map(row)]));
+    if (page.nextCursor && !values.json) note(`There are more: add --cursor ${page.nextCursor}`);
+    return 0;
+  },
+};
+
+export const logs: Command = {
+  summary: "Print a run's log, or its saved tail once the pod is gone",
+  help: `RUN [--follow] [--tail LINES] [--image VARIANT] [--container NAME]
+
+With --json, each piece of the log is a line of the form {"text": "..."}.`,
+
+  async run(args) {
+    const text = { type: "string" } as const;
+    const follow = { type: "boolean", short: "f" } as const;
+    const { values, positionals } = parse(args, { follow, tail: text, image: text, container: text }, 1);
+    const runId = required(positionals[0], "a run's id");
+    const query = { image: values.image, container: values.container, tailLines: wholeNumber(values.tail, "--tail") };
+    for await (const text of values.follow ? workspace().followLogs(runId, query) : workspace().getLogs(runId, query)) {
+      process.stdout.write(values.json ? `${JSON.stringify({ text })}\n` : text);
+    }
+    return 0;
+  },
+};
+
+export const release: Command = {
+  summary: "Cancel runs' unfinished jobs, and delete their pods",
+  help: `RUN...
+
+A run that is unknown or already released is no error.`,
+
+  async run(args) {
+    const { values, positionals } = parse(args, {}, Infinity);
+    required(positionals[0], "a run's id");
+    for (const runId of positionals) await workspace().releaseRun(runId);
+    print(values.json, { released: positionals }, positionals.map((runId) => `released ${runId}`).join("\n"));
+    return 0;
+  },
+};

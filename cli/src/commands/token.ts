@@ -1,0 +1,50 @@
+import type { Scope } from "../../../clients/typescript/src/index.ts";
+import { parse, required, UsageError, wholeNumber, workspace, type Command } from "../command.ts";
+import { note, print, table, time } from "../output.ts";
+
+export const token: Command = {
+  summary: "Create, list or revoke the workspace's tokens",
+  help: `create NAME --scope SCOPE [--ttl SECONDS] [--run ID] [--execution ID]
+       edgepool token list
+       edgepool token revoke ID
+
+A scope is read, dispatch, manage or admission; --scope may be repeated. create prints the token, this once.`,
+
+  async run(args) {
+    const text = { type: "string" } as const;
+    const scope = { type: "string", multiple: true } as const;
+    const { values, positionals } = parse(args, { scope, ttl: text, run: text, execution: text }, 2);
+    const [action, subject] = positionals;
+    if (action === "create") {
+      const created = await workspace().createToken({
+        name: required(subject, "a name"),
+        scopes: required(values.scope, "--scope").flatMap((scopes) => scopes.split(",")) as Scope[],
+        ttlSeconds: wholeNumber(values.ttl, "--ttl"),
+        runId: values.run,
+        executionId: values.execution,
+      });
+      note(`created ${created.id}`);
+      print(values.json, created, created.token);
+    } else if (action === "list") {
+      const list = await workspace().listTokens();
+      const rows = list.tokens.map((it) => [
+        it.id,
+        it.name,
+        it.scopes.join(","),
+        time(it.expiresAt),
+        it.runId ?? it.executionId ?? "",
+      ]);
+      print(values.json, list, table([["ID", "NAME", "SCOPES", "EXPIRES", "PINNED TO"], ...rows]));
+    } else if (action === "revoke") {
+      const { tokens } = await workspace().listTokens();
+      // The API takes an unknown id for one that is gone already, which would hide a slip in typing it.
+      const known = tokens.find(({ id }) => id === required(subject, "a token's id"));
+      if (!known) throw new Error("no live token has that id; see edgepool token list");
+      await workspace().revokeToken(known.id);
+      print(values.json, { revoked: known.id }, `revoked ${known.id}`);
+    } else {
+      throw new UsageError("say create, list or revoke");
+    }
+    return 0;
+  },
+};

@@ -1,0 +1,36 @@
+# Runs a repository's tests on your cluster. Copy it to .github/workflows/.
+#
+# The repository needs the variable EDGEPOOL_URL, the secret EDGEPOOL_TOKEN (`edgepool token create ci --scope dispatch`)
+# and edgepool's tarball at vendor/edgepool.tgz. The pool's image needs git and pytest.
+name: Tests on the cluster
+
+on: [push]
+
+permissions:
+  contents: read
+
+jobs:
+  test:
+    runs-on: ubuntu-latest
+    env:
+      EDGEPOOL_URL: ${{ vars.EDGEPOOL_URL }}
+      EDGEPOOL_TOKEN: ${{ secrets.EDGEPOOL_TOKEN }}
+      EDGEPOOL_WORKSPACE: ci
+      RUN: ${{ github.repository }}/${{ github.run_id }}/${{ github.run_attempt }}
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-node@v4
+        with:
+          node-version: 24
+      - run: npm install --global ./vendor/edgepool.tgz
+      - name: Fetch the commit into a pod
+        env:
+          SOURCE: https://x-access-token:${{ github.token }}@github.com/${{ github.repository }}
+        run: |
+          # shellcheck disable=SC2016 # The pod's shell expands these.
+          edgepool run --run "$RUN" --keep --env SOURCE --env GITHUB_SHA -- \
+            sh -c 'git init -q . && git fetch -q --depth=1 "$SOURCE" "$GITHUB_SHA" && git checkout -q FETCH_HEAD'
+      - run: edgepool run --run "$RUN" --timeout 1800 -- pytest -q
+      - name: Release the run, also after a failure or a cancellation
+        if: always()
+        run: edgepool release "$RUN"
