@@ -13,4 +13,5 @@ mod platform;
 mod run_queue;
 mod simulation;
 mod stories;
+mod upgrade;
 mod workspaces;
