@@ -25,7 +25,6 @@ import { Runtime } from "./lib/runtime.ts";
 import { StandIn } from "./lib/stand-in.ts";
 
 const ROUNDS = 500;
-const GROWTH_LIMIT = 1.2;
 let serial = 0;
 
 const start = (workspace: Client, run: string, job = run) => edgepool(workspace).dispatch(run, job, ["true"]);
@@ -43,16 +42,22 @@ const OPERATIONS: Record<string, (workspace: Client) => Promise<number>> = {
 };
 
 /** Both sizes live in one runtime and are measured in turns. */
-async function compare(title: string, small: Client, large: Client): Promise<void> {
+async function compare(
+  title: string,
+  small: Client,
+  large: Client,
+  limit = 1.2,
+  operations = OPERATIONS,
+): Promise<void> {
   const rows = [];
-  for (const [work, operation] of Object.entries(OPERATIONS)) {
+  for (const [work, operation] of Object.entries(operations)) {
     const samples = await interleaved(ROUNDS, { small: () => operation(small), large: () => operation(large) });
     const ratio = median(samples.large) / median(samples.small);
     rows.push([
       work,
       spread(samples.small),
       spread(samples.large),
-      `${ratio.toFixed(2)}${ratio > GROWTH_LIMIT ? " MISSED" : ""}`,
+      `${ratio.toFixed(2)}${ratio > limit ? " MISSED" : ""}`,
     ]);
   }
   printTable([`${title} (p50 / p99)`, "Smaller", "Larger", "Ratio of p50"], rows);
@@ -171,8 +176,66 @@ async function manyWorkspaces(cleanup: Cleanup): Promise<void> {
   await until("one watch each", () => range(200).every((index) => standIn.namespace(`w${index}`).watches.size === 1));
 }
 
+/** The scheduler's worst case: every waiter's priority makes up for its age, so that all are tied. */
+async function admissionQueue(cleanup: Cleanup): Promise<void> {
+  const { runtime, workspace } = await setUp(cleanup);
+  const began = Date.now();
+  const post = <T>(client: Client, route: string, fields: object) =>
+    client.call<{ outcome: T }>("POST", `/admission/v1/${route}`, { protocolVersion: 1, executionId: "e", ...fields });
+  const request = (client: Client, inferenceRequestId: string, base = Math.round((Date.now() - began) / 1000)) =>
+    post<{ admitted?: object }>(client, "request", {
+      inferenceRequestId,
+      logicalAgentId: "a",
+      provider: "p",
+      model: "m",
+      priority: { base },
+    });
+  const status = (client: Client, id: string) =>
+    client.call<{ status: { admitted?: object; position?: number } }>(
+      "GET",
+      `/admission/v1/status?executionId=e&inferenceRequestId=${id}`,
+    );
+  const grants = new Map<Client, object | undefined>();
+  const queue = async (id: string, waiting: number) => {
+    const client = await workspace(id, 0);
+    await client.call("PUT", "/admission/resources/r", {
+      backend: "p",
+      model: "m",
+      capacity: 1,
+      maxQueue: 20_000,
+      abandonAfterMs: 60_000,
+    });
+    grants.set(client, (await request(client, "first")).outcome.admitted);
+    await inParallel(waiting, 8, (index) => request(client, `w${index}`));
+    return { client, waiting };
+  };
+  const [large, small] = [await queue("large", 10_000), await queue("small", 100)];
+  const waitingOf = (client: Client) => (client === large.client ? large : small).waiting;
+  await compare("100 and 10,000 waiting for admission", small.client, large.client, 2, {
+    async enqueue(client) {
+      const inferenceRequestId = `extra-${serial++}`;
+      const took = await timed(() => request(client, inferenceRequestId));
+      await post(client, "cancel", { inferenceRequestId });
+      return took;
+    },
+    poll: (client) =>
+      timed(async () => assert((await status(client, `w${(serial++ * 7919) % waitingOf(client)}`)).status.position)),
+    async promotion(client) {
+      const next = `urgent-${serial++}`;
+      await request(client, next, 10_000);
+      const took = await timed(() =>
+        post(client, "release", { admitted: grants.get(client), outcome: { state: "COMPLETED" } }),
+      );
+      grants.set(client, (await status(client, next)).status.admitted);
+      return took;
+    },
+  });
+  await runtime.kill();
+}
+
 await main(async (cleanup) => {
   await liveRuns(cleanup);
   await retainedJobs(cleanup);
+  await admissionQueue(cleanup);
   await manyWorkspaces(cleanup);
 });

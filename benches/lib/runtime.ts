@@ -95,7 +95,9 @@ export class Runtime {
     });
     const [port, peerPort] = [await freePort(), await freePort()];
     [this.url, this.peerUrl] = [`http://127.0.0.1:${port}`, `http://127.0.0.1:${peerPort}`];
-    const date = /compatibility_date = (".*")/.exec(await readFile(join(ROOT, "wrangler.toml"), "utf8"))?.[1] ?? "";
+    const wrangler = await readFile(join(ROOT, "wrangler.toml"), "utf8");
+    const deployed = (key: string) => new RegExp(`^${key} = (.*)`, "m").exec(wrangler)?.[1] ?? "";
+    const date = deployed("compatibility_date");
     const internet =
       "port" in outbound
         ? `external = (address = "127.0.0.1:${outbound.port}", http = ())`
@@ -118,6 +120,7 @@ export class Runtime {
               (name = "index_bg.wasm", wasm = embed "index_bg.wasm"),
             ],
             compatibilityDate = ${date},
+            compatibilityFlags = ${deployed("compatibility_flags")},
             durableObjectNamespaces = [
               (className = "Workspace", uniqueKey = "workspaces", enableSql = true),
               (className = "Directory", uniqueKey = "directory", enableSql = true),
