@@ -168,7 +168,7 @@ fn secret_notices(config: &PoolConfig, secrets: &Secrets, now: Timestamp) -> Vec
     } else if credentials.is_still_encoded() {
         notice("unusable_secret", "The secret apiToken looks like a Secret's data.token: decode its base64.".into());
     }
-    match credentials.expiry().map(|expiry| (expiry > now, in_utc(expiry))) {
+    match credentials.expiry().map(|expiry| (expiry > now, expiry.rfc3339())) {
         Some((true, when)) => notice("token_expires", format!("apiToken expires at {when}. {USE_A_LASTING_ONE}")),
         Some((false, when)) => notice("token_expired", format!("apiToken expired at {when}. {USE_A_LASTING_ONE}")),
         None => {}
@@ -183,9 +183,4 @@ fn secret_notices(config: &PoolConfig, secrets: &Secrets, now: Timestamp) -> Vec
         notice("unused_secret", "accessClientId and accessClientSecret are sent only with access: true.".into());
     }
     notices
-}
-
-fn in_utc(time: Timestamp) -> String {
-    let time = chrono::DateTime::from_timestamp_millis(time.0).unwrap_or(chrono::DateTime::<chrono::Utc>::MAX_UTC);
-    time.to_rfc3339_opts(chrono::SecondsFormat::Secs, true)
 }

@@ -2,7 +2,7 @@
 
 use http::Method;
 use serde::de::DeserializeOwned;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::credentials::Credentials;
 use super::{Foreign, Status};
@@ -148,6 +148,27 @@ impl KubeClient {
         }
         let answer = self.outbound.host.within(budget.time, read_answer(response, budget.max_bytes)).await;
         Err(self.error_of(&answer.ok_or(CallError::Hung(budget.time))??))
+    }
+
+    /// Asks whether the token may use `verb` on a resource such as `pods` or `pods/proxy`.
+    pub async fn is_allowed(
+        &self,
+        namespace: &str,
+        verb: &str,
+        resource: &str,
+        budget: Budget,
+    ) -> Result<bool, KubeError> {
+        let (resource, subresource) = resource.split_once('/').unwrap_or((resource, ""));
+        let attributes =
+            json!({"namespace": namespace, "verb": verb, "resource": resource, "subresource": subresource});
+        let review = json!({
+            "apiVersion": "authorization.k8s.io/v1",
+            "kind": "SelfSubjectAccessReview",
+            "spec": {"resourceAttributes": attributes},
+        });
+        let path = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews".to_owned();
+        let answer: Value = self.json(ApiCall::new(Method::POST, path).json(&review), budget).await?;
+        Ok(answer.pointer("/status/allowed") == Some(&Value::Bool(true)))
     }
 
     /// Says who refused, and why.

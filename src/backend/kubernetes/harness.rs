@@ -7,7 +7,6 @@ use std::time::Duration;
 
 use http::Method;
 use serde::Deserialize;
-use serde_json::json;
 
 use super::pods::trouble;
 use super::{CONTROL, Cluster};
@@ -139,7 +138,9 @@ impl Cluster {
                 })];
             }
         };
-        if exchange.as_ref().is_ok_and(|answer| answer.status == 403) && self.is_denied(verb).await {
+        if exchange.as_ref().is_ok_and(|answer| answer.status == 403)
+            && self.client.is_allowed(&self.config.namespace, verb, "pods/proxy", CONTROL).await == Ok(false)
+        {
             let namespace = &self.config.namespace;
             let message = format!(
                 "RBAC does not let the token {verb} pods/proxy in namespace {namespace}. Grant the Role of deploy/rbac.yaml."
@@ -155,15 +156,6 @@ impl Cluster {
             failed = Trouble { message: failure.message.clone(), if_lasting: Some(failure), ..failed };
         }
         vec![seen, Event::Trouble(failed)]
-    }
-
-    async fn is_denied(&self, verb: &str) -> bool {
-        let attributes =
-            json!({"namespace": self.config.namespace, "verb": verb, "resource": "pods", "subresource": "proxy"});
-        let call = ApiCall::new(Method::POST, "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews".to_owned());
-        let review = json!({"apiVersion": "authorization.k8s.io/v1", "kind": "SelfSubjectAccessReview", "spec": {"resourceAttributes": attributes}});
-        let answer = self.client.json::<serde_json::Value>(call.json(&review), CONTROL).await;
-        answer.is_ok_and(|review| review.pointer("/status/allowed") == Some(&json!(false)))
     }
 
     fn harness_trouble(&self, task: &Assignment, exchange: &Exchange) -> Trouble {

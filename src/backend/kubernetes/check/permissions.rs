@@ -1,12 +1,11 @@
 //! Asks the apiserver about each verb of the Role, without using any.
 
 use futures_util::future::join_all;
-use http::Method;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::{CALL, failure};
 use crate::backend::Check;
-use crate::kube::{ApiCall, KubeClient, KubeError, Refusal};
+use crate::kube::{ApiCall, KubeClient, Refusal};
 
 struct Permission {
     verb: &'static str,
@@ -33,7 +32,10 @@ const PERMISSIONS: [Permission; 9] = [
 ];
 
 pub async fn check(client: &KubeClient, namespace: &str) -> Vec<Check> {
-    let reviews = join_all(PERMISSIONS.iter().map(|permission| is_allowed(client, namespace, permission))).await;
+    let reviews = join_all(
+        PERMISSIONS.iter().map(|permission| client.is_allowed(namespace, permission.verb, permission.resource, CALL)),
+    )
+    .await;
     let allowed = match reviews.into_iter().collect::<Result<Vec<bool>, _>>() {
         Ok(allowed) => allowed,
         // A cluster may forbid the question and still allow the verbs.
@@ -53,20 +55,6 @@ pub async fn check(client: &KubeClient, namespace: &str) -> Vec<Check> {
 
 pub fn may_create(checks: &[Check]) -> bool {
     !checks.iter().any(|check| check.blocks_jobs() && matches!(check.name.as_str(), "create pods" | "permissions"))
-}
-
-async fn is_allowed(client: &KubeClient, namespace: &str, permission: &Permission) -> Result<bool, KubeError> {
-    let (resource, subresource) = permission.resource.split_once('/').unwrap_or((permission.resource, ""));
-    let attributes =
-        json!({"namespace": namespace, "verb": permission.verb, "resource": resource, "subresource": subresource});
-    let review = json!({
-        "apiVersion": "authorization.k8s.io/v1",
-        "kind": "SelfSubjectAccessReview",
-        "spec": {"resourceAttributes": attributes},
-    });
-    let path = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews".to_owned();
-    let answer: Value = client.json(ApiCall::new(Method::POST, path).json(&review), CALL).await?;
-    Ok(answer.pointer("/status/allowed") == Some(&Value::Bool(true)))
 }
 
 fn verdict(permission: &Permission, namespace: &str, allowed: bool) -> Check {
