@@ -78,7 +78,10 @@ fn serve() -> Result<(), String> {
     let listener = listen()?;
     let workdir = workdir::choose();
     let address = listener.local_addr().map_err(|error| error.to_string())?;
-    log(format_args!("listening on {address}, with jobs in {}", workdir.display()));
+    // In a pod, the log is what callers read as their jobs' output.
+    if env::var_os(HOST).is_some() {
+        log(format_args!("listening on {address}, with jobs in {}", workdir.display()));
+    }
 
     let jobs = Arc::new(Jobs::new(workdir));
     let api = Api::new(Arc::clone(&jobs), setting(SECRET)?);

@@ -1,7 +1,7 @@
 // The Worker under `wrangler dev`, with storage that lasts until the clean-up.
 
 import { randomBytes } from "node:crypto";
-import { writeFile } from "node:fs/promises";
+import { readFile, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 
 import { ROOT, startServer, temporaryFolder, type Cleanup, type Server } from "./process.ts";
@@ -30,7 +30,9 @@ export async function startWorker(cleanup: Cleanup, { vars, caPem, port }: Worke
   const env = { ...process.env };
   if (caPem) {
     env.NODE_EXTRA_CA_CERTS = join(folder, "ca.pem");
-    await writeFile(env.NODE_EXTRA_CA_CERTS, caPem);
+    // The machine's own extra CAs stay: npm may need them to reach its registry.
+    const own = await readFile(process.env.NODE_EXTRA_CA_CERTS ?? "", "utf8").catch(() => "");
+    await writeFile(env.NODE_EXTRA_CA_CERTS, `${caPem}\n${own}`);
   }
   const options = ["--ip=127.0.0.1", "--inspector-port=0", `--env-file=${varsFile}`, `--persist-to=${folder}`];
   if (port !== undefined) options.push(`--port=${port}`);
