@@ -12,6 +12,8 @@ const SLOWEST_WATCHED_READ: Duration = Duration::from_secs(1);
 const FASTEST_WATCHED_READ: Duration = Duration::from_millis(20);
 /// A pool is a shared service, which may limit its callers' rate.
 const FASTEST_POOL_READ: Duration = Duration::from_millis(250);
+/// A job that finished since its last read must not be reported as cut short by the pod's deadline.
+const LAST_READ_MARGIN: Duration = Duration::from_secs(2);
 /// The watch is only a hint, so a pod that should be changing is also read, ever more rarely.
 const FASTEST_INSPECTION: Duration = Duration::from_secs(3);
 const SLOWEST_INSPECTION: Duration = Duration::from_secs(30);
@@ -90,22 +92,23 @@ impl Pod {
                 (retry.at, Effect::Send { job: id, is_first: false })
             }
             _ if retry.trouble.is_some() => (retry.at, Effect::Read(id)),
-            Delivery::MaybeSent | Delivery::Accepted => (next_read(job, self.hosting), Effect::Read(id)),
+            Delivery::MaybeSent | Delivery::Accepted => (next_read(job, self), Effect::Read(id)),
         };
         (at.max(retry.at), effect)
     }
 }
 
 /// Young jobs are read more often, so that the end of any job is learnt within a small share of its length.
-fn next_read(job: &Job, hosting: Hosting) -> Timestamp {
+fn next_read(job: &Job, pod: &Pod) -> Timestamp {
     let polling = &job.polling;
     let age = polling.last_attempt.since(job.accepted_at.unwrap_or(job.created_at));
     let pause = if polling.watched_until > polling.last_attempt {
-        let fastest = if hosting == Hosting::Pod { FASTEST_WATCHED_READ } else { FASTEST_POOL_READ };
+        let fastest = if pod.hosting == Hosting::Pod { FASTEST_WATCHED_READ } else { FASTEST_POOL_READ };
         (age / 8).clamp(fastest, SLOWEST_WATCHED_READ)
     } else {
         age.clamp(FASTEST_UNWATCHED_READ, SLOWEST_READ)
     };
-    let routine = polling.last_attempt + pause;
-    polling.wanted_at.map_or(routine, |wanted| wanted.min(routine))
+    let last_chance = pod.placed_at.map(|placed| placed + pod.limits.max_lifetime.saturating_sub(LAST_READ_MARGIN));
+    let sooner = last_chance.filter(|at| *at > polling.last_attempt).into_iter().chain(polling.wanted_at);
+    sooner.fold(polling.last_attempt + pause, Timestamp::min)
 }

@@ -54,6 +54,16 @@ fn an_idle_run_is_released_unless_it_is_kept_alive() {
 }
 
 #[test]
+fn a_job_that_finishes_just_within_the_lifetime_is_done() {
+    // One of these lifetimes ends long after a routine read, wherever those fall.
+    for lifetime in [300, 305, 310] {
+        let world = World::with(&json!({"maxLifetimeSeconds": lifetime}));
+        world.start("a", &json!({"spec": {"seconds": lifetime - 4}}));
+        assert_eq!(outcome(&world.ended_within(secs(lifetime + 5), "a")), ("done", ""));
+    }
+}
+
+#[test]
 fn a_run_ends_at_its_lifetime_whatever_it_is_doing() {
     let world = World::with(&json!({"maxLifetimeSeconds": 300}));
     world.start("a", &json!({}));
