@@ -55,7 +55,9 @@ async function seed(client: Edgepool): Promise<void> {
     const kubernetes = { label: id, apiServerUrl: "https://cluster.invalid", namespace: "runners", image: "runner" };
     await workspace.create();
     await workspace.connect({ config: { kind: "kubernetes", kubernetes }, secrets: { apiToken: "token" } });
-    await workspace.putResource("known", { backend: "known", model: "known", capacity: 2 });
+    // Generated requests rewrite the first, and take slots of the second.
+    await workspace.putResource("known", { backend: "local", model: "small", capacity: 2 });
+    await workspace.putResource("asked-for", { backend: "known", model: "known", capacity: 2 });
     await workspace.dispatch({ jobId: "known", spec: {} });
   }
 }
