@@ -55,8 +55,7 @@ export function clientStories(deployment: Deployment): void {
       return [execResult(job)?.exitCode, output] as const;
     };
     const numbers = Array.from({ length: 20_000 }, (_, index) => `${index + 1}\n`).join("");
-    const [code, output] = await outputOf("long", "seq 20000");
-    assert.ok(code === 0 && output.slice(output.indexOf("\n") + 1) === numbers, "after the harness's greeting");
+    assert.deepEqual(await outputOf("long", "seq 20000"), [0, numbers]);
     assert.deepEqual(await outputOf("short", "echo é; sleep 1; echo last; exit 3"), [3, "é\nlast\n"]);
     await workspace.delete();
   });

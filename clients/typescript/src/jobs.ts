@@ -68,11 +68,11 @@ export async function runJob(workspace: Workspace, job: NewJob, options: RunJobO
   const runId = job.runId ?? (typeof executionId === "string" && executionId ? executionId : job.jobId);
   const log = new LogFollower(workspace, runId, { image: job.options?.image, signal });
   // Passes over the output of the run's earlier jobs.
-  await log.catchUp(50).catch(ignoreApiFailure);
+  await log.catchUp(() => undefined, 50).catch(ignoreApiFailure);
   await dispatch();
 
   let isSilent = true as boolean;
-  const emit = (text = "") => {
+  const emit = (text: string) => {
     if (!text) return;
     isSilent = false;
     onOutput(text);
@@ -81,7 +81,7 @@ export async function runJob(workspace: Workspace, job: NewJob, options: RunJobO
   const tail = execResult(ended)?.outputTail ?? "";
   for (const pause of PAUSES_FOR_LAST_LINES_MS) {
     await sleep(pause, signal);
-    emit(await log.catchUp().catch(ignoreApiFailure));
+    await log.catchUp(emit).catch(ignoreApiFailure);
     if (log.cursor.recent.includes(tail.slice(-200))) break;
   }
   if (isSilent) emit(tail);

@@ -8,7 +8,7 @@ const REMEMBERED_CHARACTERS = 70_000;
 export class LogCursor {
   /** The end of what has been read. */
   recent = "";
-  /** The last line's time, and how much text was read under that same time. */
+  /** The latest line's time, and how much text was read under that same time. */
   #last: { stamp: string; characters: number } | undefined;
 
   /** Where to ask from. Kubernetes rounds it down to a second. */
@@ -43,8 +43,9 @@ export class LogCursor {
           if (stamp === seen.stamp) seen.characters -= repeated;
           text = text.slice(repeated);
         }
-        if (text)
-          this.#last = { stamp, characters: text.length + (this.#last?.stamp === stamp ? this.#last.characters : 0) };
+        // Standard output and standard error are stamped apart, so a line can be older than the one before it.
+        if (!this.#last || stamp > this.#last.stamp) this.#last = { stamp, characters: 0 };
+        if (stamp === this.#last.stamp) this.#last.characters += text.length;
         fresh += text;
         if (isWhole) stamp = undefined;
       }

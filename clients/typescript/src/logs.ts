@@ -43,11 +43,9 @@ export class LogFollower {
     }
   }
 
-  /** What the log holds by now, beyond what has been read. */
-  async catchUp(tailLines?: number): Promise<string> {
-    let text = "";
-    for await (const piece of this.#read(tailLines ? { tailLines } : {}, false, this.#options.signal)) text += piece;
-    return text;
+  /** Passes on what the log holds by now, beyond what has been read. */
+  async catchUp(emit: (text: string) => void, tailLines?: number): Promise<void> {
+    for await (const piece of this.#read(tailLines ? { tailLines } : {}, false, this.#options.signal)) emit(piece);
   }
 
   #read(extra: Query<"getLogs">, isSaved: boolean, signal?: AbortSignal): AsyncGenerator<string> {

@@ -50,6 +50,12 @@ test("a log that breaks at any character is resumed with nothing lost or repeate
   }
 });
 
+test("a last line that is older than the one before it repeats nothing", async () => {
+  const cursor = new LogCursor();
+  const read = () => joined(cursor.read(Readable.from([`${stamp(2)} out\n${stamp(1)} err\n`]), false));
+  assert.deepEqual([await read(), await read()], ["out\nerr\n", ""]);
+});
+
 test("following waits for the start, reconnects, and ends with the saved tail", async (context) => {
   const { url, seen } = await serve(
     context,
