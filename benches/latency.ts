@@ -9,7 +9,7 @@ import { Client } from "./lib/http.ts";
 import { duration, interleaved, main, median, printTable, range, spread, timed, until } from "./lib/measure.ts";
 import { Runtime } from "./lib/runtime.ts";
 
-const ROUNDS = { cold: 21, warm: 21, nextJob: 300, poll: 2000, burst: 5, oom: 5 };
+const ROUNDS = { cold: 21, warm: 15, nextJob: 300, poll: 2000, burst: 3, oom: 3 };
 const BURST = 30;
 const LONG_JOB = ["sleep", "3600"];
 /** The kernel kills the largest process, unless another has volunteered. */
@@ -56,8 +56,8 @@ await main(async (cleanup) => {
       edgepool: () => sample(all.edgepool, "edgepool"),
     });
 
-  const startRuns = (count: number) => async (contender: Contender) => {
-    const runs = range(count).map(fresh);
+  const burst = async (contender: Contender) => {
+    const runs = range(BURST).map(fresh);
     // The kubelet looks at its containers once a second, and no contender should fall into step with that.
     await sleep(Math.random() * 1000);
     const took = await timed(() => Promise.all(runs.map((run) => contender.dispatch(run, run, LONG_JOB))));
@@ -90,7 +90,18 @@ await main(async (cleanup) => {
   for (const [name, contender] of Object.entries(all)) await contender.release(name);
   await podsAreDownTo(0);
 
-  const cold = await compare(ROUNDS.cold, startRuns(1));
+  // The kubelet's tick makes one start take 0.5 to 1.5 s by chance, so the three start together and share that luck.
+  const cold: Record<Name, number[]> = { floor: [], peer: [], edgepool: [] };
+  for (const round of range(ROUNDS.cold)) {
+    const names = Object.keys(all) as Name[];
+    const turn = [...names.slice(round % 3), ...names.slice(0, round % 3)].map((name) => ({ name, run: fresh() }));
+    await sleep(Math.random() * 1000);
+    await Promise.all(
+      turn.map(async ({ name, run }) => cold[name].push(await timed(() => all[name].dispatch(run, run, LONG_JOB)))),
+    );
+    await Promise.all(turn.map(({ name, run }) => all[name].release(run)));
+    await podsAreDownTo(0);
+  }
   report("new run until its job is accepted, cold", cold, "floor", 1.05);
 
   const warmPool = await runtime.workspace("warm", connectionTo(namespace, { warmPool: [{ size: 1 }] }));
@@ -109,12 +120,7 @@ await main(async (cleanup) => {
   await warmPool.call("DELETE", "/runner-pool/connection");
   await podsAreDownTo(0);
 
-  report(
-    `burst of ${BURST} new runs, until the last is accepted`,
-    await compare(ROUNDS.burst, startRuns(BURST)),
-    "floor",
-    1.1,
-  );
+  report(`burst of ${BURST} new runs, until the last is accepted`, await compare(ROUNDS.burst, burst), "floor", 1.1);
 
   const diedAt = async () => {
     const [pod] = await pods.list();

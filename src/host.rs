@@ -122,6 +122,7 @@ pub type ByteStream = LocalBoxStream<'static, Result<Vec<u8>, NetworkError>>;
 
 pub struct FetchResponse {
     pub status: u16,
+    /// Of a 2xx with JSON, only `content-type` and `warning` are sure to be here.
     pub headers: Headers,
     pub body: ByteStream,
 }

@@ -2,7 +2,7 @@
 //!
 //! Values are built from the parser's events here: a serde layer over it would add a sixth to the Worker's size.
 
-use std::collections::BTreeMap;
+use std::collections::HashMap;
 
 use granit_parser::{ErrorKind, Event, Marker, Parser, ScalarStyle, ScanError, StrInput, Tag};
 use serde_json::{Map, Number, Value};
@@ -36,7 +36,7 @@ const UNKNOWN_ALIAS: &str = "has an alias without its anchor; text that starts w
 /// The documents of a YAML or JSON text, without the empty ones.
 pub fn documents(text: &str) -> Result<Vec<Document>, YamlError> {
     let text = text.trim_start_matches('\u{feff}');
-    let mut reader = Reader { text, parser: Parser::new_from_str(text), anchors: BTreeMap::new(), nodes: 0, bytes: 0 };
+    let mut reader = Reader { text, parser: Parser::new_from_str(text), anchors: HashMap::new(), nodes: 0, bytes: 0 };
     let mut documents = Vec::new();
     loop {
         match reader.next()? {
@@ -53,7 +53,7 @@ pub fn documents(text: &str) -> Result<Vec<Document>, YamlError> {
 struct Reader<'a> {
     text: &'a str,
     parser: Parser<'a, StrInput<'a>>,
-    anchors: BTreeMap<usize, Value>,
+    anchors: HashMap<usize, Value>,
     nodes: usize,
     bytes: usize,
 }

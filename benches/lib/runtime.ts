@@ -20,6 +20,8 @@ export interface RuntimeOptions {
   outbound: { caPem: string } | { port: number };
   /** Counts requests, row writes and memory around the Worker. Timings are taken without it. */
   metered?: boolean;
+  /** Opens V8's inspector, for a profile. */
+  inspected?: boolean;
 }
 
 export class Runtime {
@@ -28,12 +30,14 @@ export class Runtime {
   #folder = "";
   url = "";
   peerUrl = "";
+  inspector = "";
 
   static async start(cleanup: Cleanup, options: RuntimeOptions): Promise<Runtime> {
     const runtime = new Runtime();
     runtime.#folder = await temporaryFolder(cleanup);
     cleanup.add(() => runtime.kill());
     await runtime.#configure(options);
+    if (options.inspected) runtime.inspector = `127.0.0.1:${await freePort()}`;
     await runtime.restart();
     return runtime;
   }
@@ -55,12 +59,17 @@ export class Runtime {
 
   async restart(): Promise<void> {
     await this.kill();
+    const inspect = this.inspector ? [`--inspector-addr=${this.inspector}`] : [];
     const log = openSync(join(this.#folder, "log"), "a");
-    this.#process = spawn(join(ROOT, "node_modules/workerd/bin/workerd"), ["serve", "config.capnp", "--verbose"], {
-      cwd: this.#folder,
-      env: { PWD: this.#folder },
-      stdio: ["ignore", log, log],
-    });
+    this.#process = spawn(
+      join(ROOT, "node_modules/workerd/bin/workerd"),
+      ["serve", "config.capnp", "--verbose", ...inspect],
+      {
+        cwd: this.#folder,
+        env: { PWD: this.#folder },
+        stdio: ["ignore", log, log],
+      },
+    );
     await until("workerd", async () => {
       if (this.#process?.exitCode !== null) throw new Error(await readFile(join(this.#folder, "log"), "utf8"));
       return new Client(this.url).send("GET", "/healthz").then(Boolean, () => false);

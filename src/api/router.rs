@@ -32,8 +32,9 @@ pub async fn serve(workspace: &Rc<Workspace>, request: Request) -> Response {
         let cause = reply.as_ref().err().map(ToString::to_string);
         (reply.unwrap_or_else(|error| error.into_response(&envelope.request_id)), cause)
     };
-    // Successful reads are most of the traffic, and change nothing.
-    if method != Method::GET || cause.is_some() {
+    // Successful reads are most of the traffic, and change nothing. A dispatch has a line of its own.
+    let is_dispatch = method == Method::POST && path.ends_with("/jobs");
+    if !(method == Method::GET || is_dispatch) || cause.is_some() {
         let (method, status, id) = (method.as_str(), response.status, &envelope.request_id);
         workspace
             .log("request", json!({"requestId": id, "method": method, "path": path, "status": status, "error": cause}));

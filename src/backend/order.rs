@@ -29,8 +29,9 @@ impl JobOrder {
     /// The spec as JSON text, with these fields set over it.
     pub fn spec_with(&self, fields: &[(&str, &str)]) -> String {
         let added: Vec<_> = fields.iter().filter_map(|(key, value)| Some((*key, to_raw_value(value).ok()?))).collect();
-        let given = self.spec.iter().map(|(key, value)| (key.as_str(), &**value));
-        let merged: BTreeMap<_, _> = given.chain(added.iter().map(|(key, value)| (*key, &**value))).collect();
+        let mut merged = BTreeMap::<String, &RawValue>::new();
+        merged.extend(self.spec.iter().map(|(key, value)| (key.clone(), &**value)));
+        merged.extend(added.iter().map(|(key, value)| ((*key).to_owned(), &**value)));
         serde_json::to_string(&merged).unwrap_or_default()
     }
 

@@ -47,6 +47,15 @@ extern "C" {
     #[wasm_bindgen(method, catch, js_name = getByName)]
     pub fn get_by_name(this: &Namespace, name: &str) -> Result<Fetcher, JsValue>;
 
+    /// A request or a response.
+    pub type Message;
+
+    #[wasm_bindgen(method, getter)]
+    pub fn body(this: &Message) -> Option<ReadableStream>;
+
+    #[wasm_bindgen(method, catch, js_name = arrayBuffer)]
+    pub fn array_buffer(this: &Message) -> Result<Promise, JsValue>;
+
     pub type Reader;
 
     #[wasm_bindgen(method, catch)]

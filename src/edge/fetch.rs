@@ -1,15 +1,20 @@
 //! Outbound requests.
 
-use futures_util::{StreamExt, stream};
+use futures_util::stream::{self, LocalBoxStream, StreamExt};
 use js_sys::{Array, Uint8Array};
 use wasm_bindgen::{JsCast, JsValue};
 use worker::wasm_bindgen_futures::JsFuture;
-use worker::web_sys::{self, AbortController, ReadableStream};
+use worker::web_sys::{self, AbortController, Headers, ReadableStream};
 
-use super::bindings::{self, Chunk, Fetcher, Reader, describe, object, pairs};
+use super::bindings::{self, Chunk, Fetcher, Message, Reader, describe, object, pairs};
 use crate::host::{ByteStream, FetchRequest, FetchResponse, NetworkError};
 
+const HEADERS_OF_SUCCESS: [&str; 2] = ["content-type", "warning"];
+/// A body of this size is read in one call, which costs far less than a stream. It is under every cap.
+const SMALL_BODY_BYTES: usize = 16 << 10;
+
 /// Aborts the exchange unless its body was read to the end, which leaves the connection open for the next.
+#[derive(Default)]
 pub struct Abandon(Option<AbortController>);
 
 impl Abandon {
@@ -53,29 +58,49 @@ async fn exchange(fetcher: &Fetcher, request: FetchRequest) -> Result<FetchRespo
     let abandon = Abandon(Some(controller));
     let response: web_sys::Response =
         JsFuture::from(fetcher.fetch(&request.url.into(), &init)?).await?.unchecked_into();
+    let (status, headers) = (response.status(), response.headers());
+    let named = |name: &&str| Some(((*name).to_owned(), headers.get(name).ok()??));
     let header = |pair: JsValue| {
         let pair: Array = pair.unchecked_into();
         pair.get(0).as_string().zip(pair.get(1).as_string())
     };
-    let headers = bindings::collect(&response.headers())?.iter().filter_map(header).collect();
-    let body = if let Some(body) = response.body() {
-        byte_stream(body, Some(abandon))
+    // Every header is a trip out of the wasm, and only a refusal or a stranger's page needs them all.
+    let mut read: Vec<_> = HEADERS_OF_SUCCESS.iter().filter_map(named).collect();
+    if !(response.ok() && read.iter().any(|(_, value)| value.starts_with("application/json"))) {
+        read = bindings::collect(&headers)?.iter().filter_map(header).collect();
+    }
+    Ok(FetchResponse { status, headers: read, body: body_of(response.unchecked_into(), &headers, abandon) })
+}
+
+/// Nothing is read before the stream is polled.
+pub fn body_of(message: Message, headers: &Headers, abandon: Abandon) -> ByteStream {
+    let header = |name| headers.get(name).ok().flatten();
+    let length = header("content-length").and_then(|length| length.parse::<usize>().ok());
+    let chunks = if length.is_some_and(|length| length <= SMALL_BODY_BYTES) && header("content-encoding").is_none() {
+        stream::once(async move {
+            let bytes = JsFuture::from(message.array_buffer()?).await?;
+            abandon.disarm();
+            Ok(Uint8Array::new(&bytes).to_vec())
+        })
+        .boxed_local()
+    } else if let Some(body) = message.body() {
+        read_in_chunks(body, abandon)
     } else {
         abandon.disarm();
         stream::empty().boxed_local()
     };
-    Ok(FetchResponse { status: response.status(), headers, body })
+    chunks.map(|chunk| chunk.map_err(|error| NetworkError(describe(&error)))).boxed_local()
 }
 
-pub fn byte_stream(body: ReadableStream, abandon: Option<Abandon>) -> ByteStream {
+fn read_in_chunks(body: ReadableStream, abandon: Abandon) -> LocalBoxStream<'static, Result<Vec<u8>, JsValue>> {
     let chunks = stream::try_unfold((body, None, abandon), |(body, reader, abandon)| async move {
         let reader: Reader = reader.unwrap_or_else(|| body.get_reader().unchecked_into());
         let chunk: Chunk = JsFuture::from(reader.read()?).await?.unchecked_into();
         let Some(bytes) = chunk.value() else {
-            abandon.into_iter().for_each(Abandon::disarm);
+            abandon.disarm();
             return Ok(None);
         };
         Ok(Some((bytes, (body, Some(reader), abandon))))
     });
-    chunks.map(|chunk| chunk.map_err(|error| NetworkError(describe(&error)))).boxed_local()
+    chunks.boxed_local()
 }

@@ -1,5 +1,6 @@
 //! [`Host`] for a Durable Object.
 
+use std::cell::RefCell;
 use std::time::Duration;
 
 use futures_util::FutureExt;
@@ -13,16 +14,20 @@ use super::bindings::{self, Sql, Storage, describe};
 use crate::host::{FetchRequest, FetchResponse, Host, NetworkError, Row, SqlError, SqlValue, Statement};
 use crate::time::Timestamp;
 
+const RANDOM_BYTES_AHEAD: usize = 1024;
+
 pub struct EdgeHost {
     storage: Storage,
     sql: Sql,
     env: JsValue,
+    /// Drawn ahead, as each step of a run takes a few bytes.
+    random: RefCell<Vec<u8>>,
 }
 
 impl EdgeHost {
     pub fn new(state: &State, env: Env) -> Self {
         let storage = state.storage().as_raw().unchecked_ref::<Storage>().clone();
-        Self { sql: storage.sql(), storage, env: env.into() }
+        Self { sql: storage.sql(), storage, env: env.into(), random: RefCell::default() }
     }
 
     fn execute(&self, statement: &Statement) -> Result<Array, JsValue> {
@@ -76,7 +81,13 @@ impl Host for EdgeHost {
     }
 
     fn fill_random(&self, bytes: &mut [u8]) {
-        super::fill_random(bytes);
+        let mut unused = self.random.borrow_mut();
+        if unused.len() < bytes.len() {
+            unused.resize(bytes.len().max(RANDOM_BYTES_AHEAD), 0);
+            super::fill_random(&mut unused);
+        }
+        let rest = unused.len() - bytes.len();
+        bytes.iter_mut().zip(unused.drain(rest..)).for_each(|(byte, random)| *byte = random);
     }
 
     fn log(&self, event: &serde_json::Value) {

@@ -2,10 +2,11 @@
 
 use futures_util::TryStreamExt;
 use http::Method;
-use wasm_bindgen::JsCast;
+use wasm_bindgen::{JsCast, JsValue};
 use worker::web_sys;
 
 use super::bindings::{object, pairs};
+use super::fetch::{Abandon, body_of};
 use crate::api::{Body, Request, Response};
 
 /// The method, path and query. The runtime has already parsed and normalised the URL.
@@ -20,14 +21,15 @@ pub fn target(request: &web_sys::Request) -> (Method, String, String) {
 pub fn read_request(request: &web_sys::Request) -> Request {
     let ((method, path, query), headers) = (target(request), request.headers());
     let header = |name| headers.get(name).ok().flatten();
+    let body = || body_of(JsValue::from(request).unchecked_into(), &headers, Abandon::default());
     Request {
+        body: (method != Method::GET).then(body),
         method,
         path,
         query,
         authorization: header("authorization"),
         origin: header("origin"),
         request_id: header("x-request-id"),
-        body: request.body().map(|body| super::fetch::byte_stream(body, None)),
     }
 }
 

@@ -1,5 +1,6 @@
 //! One job: how far its delivery got, and what its harness said.
 
+use std::rc::Rc;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -10,6 +11,7 @@ use super::{Ending, Failure, Record, Report, Step, Unsaved};
 use crate::ids::{JobId, RunId};
 use crate::time::Timestamp;
 
+const SMALL_VIEW_BYTES: usize = 2048;
 const MAX_ENTRY_BYTES: usize = 1_500_000;
 const MAX_BYTES_OF_ENTRIES: usize = 8 << 20;
 
@@ -110,6 +112,8 @@ pub struct Polling {
     pub wanted_at: Option<Timestamp>,
     /// A caller is holding a request open until this time.
     pub watched_until: Timestamp,
+    /// A copy of the stored view, which spares a poll its query.
+    pub small_view: Option<Rc<str>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -203,10 +207,13 @@ impl Job {
 
     /// Keeps the view and the entries. Each entry takes a version of its own, so a reader can resume between any two.
     pub(super) fn keep(&mut self, report: Report, step: &mut Step) {
-        let digest = hex::encode(Sha256::digest(&report.view).first_chunk::<16>().unwrap_or(&[0; 16]));
-        if self.view_digest.as_ref() != Some(&digest) {
-            self.view_digest = Some(digest);
-            step.records.push(Record::View { job: self.id.clone(), text: report.view });
+        if self.polling.small_view.as_deref() != Some(&report.view) {
+            self.polling.small_view = (report.view.len() <= SMALL_VIEW_BYTES).then(|| report.view.as_str().into());
+            let digest = hex::encode(Sha256::digest(&report.view).first_chunk::<16>().unwrap_or(&[0; 16]));
+            if self.view_digest.as_ref() != Some(&digest) {
+                self.view_digest = Some(digest);
+                step.records.push(Record::View { job: self.id.clone(), text: report.view });
+            }
         }
         self.entries.dropped += report.overflow;
         for (list, text) in report.entries {

@@ -136,7 +136,7 @@ impl Workspace {
             change.run.add_job(job);
             let JobOptions { image, instance_type_id, provider, .. } = options;
             let order = JobOrder { job: id.clone(), kind, spec: request.spec, image, instance_type_id, provider };
-            change.spec = Some(engine.vault.seal_order(&order));
+            change.order = Some(order);
             Ok(engine.commit(change)?)
         })?;
         Ok(Dispatched { job: id, run, is_new: true })

@@ -40,16 +40,16 @@ pub enum EntriesWanted {
 
 impl Workspace {
     pub fn job(self: &Rc<Self>, caller: &Caller, id: &JobId) -> Result<Job, WorkspaceError> {
-        let job = self.store.job(id)?.ok_or(WorkspaceError::UnknownJob)?;
+        let job = self.current_job(id)?;
         caller.require_run(&job.run)?;
         Ok(job)
     }
 
     /// The job as it is now, with its place in the queue.
-    pub fn current_job(self: &Rc<Self>, run: &RunId, id: &JobId) -> Result<Job, WorkspaceError> {
+    pub(super) fn current_job(self: &Rc<Self>, id: &JobId) -> Result<Job, WorkspaceError> {
         let now = self.host.now();
         let live = self.peek(|engine| {
-            let run = engine.live_run(run)?;
+            let run = engine.run_of(id)?;
             let mut job = run.jobs().find(|job| job.id == *id)?.clone();
             if let Some(waiting) = job.waiting.as_mut().filter(|_| job.state == JobState::Queued) {
                 waiting.position = engine.index.queue.position(&PodKey { run: run.number, pod: job.pod }, now);
@@ -69,7 +69,7 @@ impl Workspace {
     ) -> Result<Job, WorkspaceError> {
         let deadline = self.host.now() + time;
         loop {
-            let job = self.current_job(run, id)?;
+            let job = self.current_job(id)?;
             if job.ending.is_some() || is_enough(&job) || self.host.now() >= deadline {
                 return Ok(job);
             }
@@ -124,6 +124,9 @@ impl Workspace {
 
     /// The fields of the harness's latest view as a JSON object, or nothing.
     pub fn harness_view(&self, job: &Job) -> Result<String, WorkspaceError> {
+        if let Some(view) = &job.polling.small_view {
+            return Ok(view.to_string());
+        }
         Ok(if job.view_digest.is_some() { self.store.view(&job.id)? } else { String::new() })
     }
 

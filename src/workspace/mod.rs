@@ -33,8 +33,9 @@ use crate::host::Host;
 use crate::ids::WorkspaceId;
 use crate::input::Invalid;
 use crate::outbound::Outbound;
-use crate::secret::{Keyring, KeyringError, Unopenable};
+use crate::secret::{Keyring, KeyringError, TokenHash, Unopenable};
 use crate::settings::Settings;
+use crate::store::tokens::Token;
 use crate::store::workspace::WorkspaceRecord;
 use crate::store::{self, Store, StoreError, schema};
 
@@ -94,6 +95,8 @@ pub struct Workspace {
     engine: RefCell<Option<engine::Engine>>,
     wakeups: RefCell<advance::Wakeups>,
     waiters: waiters::Waiters,
+    /// Saves most requests a query. Emptied whenever a live token is deleted.
+    recent_tokens: RefCell<Vec<(TokenHash, Token)>>,
     shielded_pods: RefCell<BTreeSet<String>>,
     admission: admission::Admission,
     record: RefCell<Option<Rc<WorkspaceRecord>>>,
@@ -108,6 +111,7 @@ impl Workspace {
             engine: RefCell::default(),
             wakeups: RefCell::default(),
             waiters: waiters::Waiters::default(),
+            recent_tokens: RefCell::default(),
             shielded_pods: RefCell::default(),
             outbound: Outbound::new(host.clone()),
             applies: apply::Applies::default(),
@@ -147,6 +151,7 @@ impl Workspace {
             engine.disconnect("the workspace was deleted", writes)?;
             engine.forget_run_ids();
             self.record.replace(Some(Rc::new(record)));
+            self.recent_tokens.take();
             self.waiters.wake_all();
             Ok(())
         })

@@ -56,7 +56,7 @@ impl Workspace {
     /// The run's latest jobs, newest first.
     pub fn jobs_of(self: &Rc<Self>, run: &RunId, limit: usize) -> Result<Vec<Job>, WorkspaceError> {
         // A place in the queue is not stored.
-        let placed = |job: Job| if job.state == JobState::Queued { self.current_job(run, &job.id) } else { Ok(job) };
+        let placed = |job: Job| if job.state == JobState::Queued { self.current_job(&job.id) } else { Ok(job) };
         self.store.jobs_of(run, limit)?.into_iter().map(placed).collect()
     }
 

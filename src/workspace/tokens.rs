@@ -14,6 +14,7 @@ use crate::secret::TokenHash;
 use crate::store::tokens::{self, Scope, Token};
 
 const MAX_TOKENS: usize = 10_000;
+const RECENT_TOKENS: usize = 16;
 
 /// Proof that a request was authenticated. Only this module makes one.
 #[derive(Clone, Debug)]
@@ -88,8 +89,21 @@ impl Workspace {
         if self.stored_record()?.is_none() {
             return Ok(None);
         }
-        let token = self.store.token(hash)?.filter(|token| !token.is_expired(self.host.now()));
+        let token = self.find_token(hash)?.filter(|token| !token.is_expired(self.host.now()));
         Ok(token.map(|token| Caller(Some(token))))
+    }
+
+    fn find_token(&self, hash: TokenHash) -> Result<Option<Token>, WorkspaceError> {
+        let mut recent = self.recent_tokens.borrow_mut();
+        if let Some((_, token)) = recent.iter().find(|(known, _)| *known == hash) {
+            return Ok(Some(token.clone()));
+        }
+        let token = self.store.token(hash)?;
+        if let Some(token) = &token {
+            recent.truncate(RECENT_TOKENS - 1);
+            recent.insert(0, (hash, token.clone()));
+        }
+        Ok(token)
     }
 
     /// A token of this workspace whose time is up. A revoked one is gone, and never found.
@@ -128,6 +142,7 @@ impl Workspace {
     }
 
     pub fn revoke_token(&self, id: &str) -> Result<(), WorkspaceError> {
+        self.recent_tokens.take();
         Ok(self.store.commit(&[tokens::delete(id)])?)
     }
 }

@@ -1,21 +1,21 @@
 //! Requests that are held open until a run changes.
 
 use std::cell::RefCell;
-use std::collections::BTreeMap;
 
 use futures_channel::oneshot;
+use indexmap::IndexMap;
 
 use super::Workspace;
 use crate::ids::RunId;
 use crate::time::Timestamp;
 
 #[derive(Default)]
-pub struct Waiters(RefCell<BTreeMap<RunId, Vec<oneshot::Sender<()>>>>);
+pub struct Waiters(RefCell<IndexMap<RunId, Vec<oneshot::Sender<()>>>>);
 
 impl Waiters {
     pub fn wake(&self, run: &RunId) {
         // Dropping a sender wakes its receiver.
-        self.0.borrow_mut().remove(run);
+        self.0.borrow_mut().swap_remove(run);
     }
 
     pub fn wake_all(&self) {
@@ -27,7 +27,7 @@ impl Waiters {
         if let Some(senders) = waiters.get_mut(run) {
             senders.retain(|sender| !sender.is_canceled());
             if senders.is_empty() {
-                waiters.remove(run);
+                waiters.swap_remove(run);
             }
         }
     }

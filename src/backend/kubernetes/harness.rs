@@ -19,6 +19,9 @@ use crate::run::{Ending, Event, Failure, Report, Trouble, WaitOn};
 /// A call to a pod that has just died hangs for 30 s, and a harness takes up to 6 s over a stop.
 const CALL_TIME: Duration = Duration::from_secs(10);
 const GREETING_TIME: Duration = Duration::from_secs(3);
+/// With a `Content-Length`, the proxy cuts some exchanges of 16 KiB or more short, and none of 3 KB or less. A stream
+/// avoids that, but is slower.
+const LARGEST_UNCHUNKED_BYTES: usize = 2048;
 const MAX_QUOTED_CHARS: usize = 300;
 
 type Exchange = Result<Answer, KubeError>;
@@ -113,9 +116,9 @@ impl Cluster {
     ) -> Exchange {
         let path = format!("{}:{}/proxy{path}", self.pod_path(&task.pod_name), self.config.harness_port);
         let mut call = ApiCall::new(method, path).header("x-harness-secret", &task.harness_secret);
-        if body.is_some() {
-            // With a `Content-Length`, the proxy cuts some large exchanges short.
-            call = ApiCall { body, chunked: true, ..call.header("content-type", "application/json") };
+        if let Some(length) = body.as_ref().map(Vec::len) {
+            let chunked = length > LARGEST_UNCHUNKED_BYTES;
+            call = ApiCall { body, chunked, ..call.header("content-type", "application/json") };
         }
         self.client.send(call, Budget::new(if task.is_suspect { Lane::Suspect } else { Lane::Work }, time)).await
     }

@@ -2,7 +2,8 @@
 
 use serde_json::json;
 
-use super::Engine;
+use super::{Engine, PodKey};
+use crate::backend::JobOrder;
 use crate::host::Statement;
 use crate::ids::RunId;
 use crate::run::{Job, Pod, Record, Run, Stage, Step};
@@ -16,7 +17,7 @@ pub struct Change {
     /// The stored form of an ended run. A live one's is in the engine, and a new one has none.
     pub ended_before: Option<Run>,
     /// Of the job that this change adds.
-    pub spec: Option<Sealed>,
+    pub order: Option<JobOrder>,
     /// The holder of a warm pod that this change takes over.
     pub(super) claimed: Option<u64>,
 }
@@ -24,7 +25,7 @@ pub struct Change {
 impl Engine {
     pub fn begin(&self, run: Run) -> Change {
         let ended_before = run.ended_at.map(|_| run.clone());
-        Change { run, step: Step::new(self.host.now(), self.host.random()), ended_before, spec: None, claimed: None }
+        Change { run, step: Step::new(self.host.now(), self.host.random()), ended_before, order: None, claimed: None }
     }
 
     pub fn begin_new(&mut self, id: Option<RunId>) -> Change {
@@ -33,9 +34,10 @@ impl Engine {
     }
 
     pub fn commit(&mut self, change: Change) -> Result<(), StoreError> {
-        let Change { mut run, mut step, ended_before, spec, claimed } = change;
+        let Change { mut run, mut step, ended_before, order, claimed } = change;
         run.settle(&mut step);
-        let before = self.runs.remove(&run.number).or(ended_before);
+        let before = self.runs.swap_remove(&run.number).or(ended_before);
+        let spec = order.as_ref().map(|order| self.vault.seal_order(order));
         let mut writes = writes_for(before.as_ref(), &mut run, &mut step, spec.as_ref());
         writes.extend(claimed.map(runs::delete));
         let holders: Vec<_> = step.orphans.drain(..).map(|pod| self.holder_of(pod)).collect();
@@ -43,9 +45,10 @@ impl Engine {
         self.store.commit(&writes)?;
 
         if let Some(number) = claimed {
-            self.runs.remove(&number);
+            self.runs.swap_remove(&number);
             self.index.update(number, None);
-            self.effects.retain(|key, _| key.run != number);
+            self.effects.swap_remove(&PodKey { run: number, pod: 1 });
+            self.warm.note_claim(step.now);
         }
         if !writes.is_empty() {
             self.log_changes(before.as_ref(), &run, &step.ended);
@@ -54,7 +57,7 @@ impl Engine {
         let expiries =
             step.ended.iter().filter_map(jobs::expires_at).chain(run.id.as_ref().and(runs::expires_at(&run)));
         self.next_expiry = expiries.chain(self.next_expiry).min();
-        self.start_effects(&run, step.effects)?;
+        self.start_effects(&run, step.effects, order)?;
         if let Some((workspace, id)) = self.workspace.upgrade().zip(run.id.as_ref()) {
             workspace.waiters.wake(id);
         }

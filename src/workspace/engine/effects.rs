@@ -5,21 +5,26 @@ use std::time::Duration;
 use serde_json::json;
 
 use super::{Engine, PodKey};
-use crate::backend::Assignment;
+use crate::backend::{Assignment, JobOrder};
 use crate::run::{Effect, Ending, Event, Failure, Pod, Run, Stage, Trouble, WARM_POD_AGE, WaitOn};
 use crate::store::StoreError;
 
 impl Engine {
     /// Also aborts the effects that the run's pods have abandoned, whose outcomes therefore never arrive.
-    pub(super) fn start_effects(&mut self, run: &Run, effects: Vec<(u32, Effect)>) -> Result<(), StoreError> {
+    pub(super) fn start_effects(
+        &mut self,
+        run: &Run,
+        effects: Vec<(u32, Effect)>,
+        mut new_order: Option<JobOrder>,
+    ) -> Result<(), StoreError> {
         for pod in run.pods.iter().filter(|pod| pod.activity.in_flight.is_none()) {
-            self.effects.remove(&PodKey { run: run.number, pod: pod.number });
+            self.effects.swap_remove(&PodKey { run: run.number, pod: pod.number });
         }
         for (number, effect) in effects {
             let Some(pod) = run.pod(number) else { continue };
             let key = PodKey { run: run.number, pod: number };
             let (workspace, connection) = (self.workspace.clone(), self.connection(pod.connection));
-            let task = self.assign(run, pod, effect)?;
+            let task = self.assign(run, pod, effect, &mut new_order)?;
             let work = async move {
                 let backend = connection.as_ref().map_or(Err("its connection is gone"), |it| it.backend());
                 let events = match (backend, task) {
@@ -37,10 +42,19 @@ impl Engine {
     }
 
     /// The inner error ends the effect's job.
-    fn assign(&self, run: &Run, pod: &Pod, effect: Effect) -> Result<Result<Assignment, Failure>, StoreError> {
+    fn assign(
+        &self,
+        run: &Run,
+        pod: &Pod,
+        effect: Effect,
+        new_order: &mut Option<JobOrder>,
+    ) -> Result<Result<Assignment, Failure>, StoreError> {
         let mut order = None;
         if let Effect::Send { job, is_first } = &effect {
-            order = self.store.spec(job)?.and_then(|sealed| self.vault.open_order(job, &sealed).ok());
+            order = match new_order.take_if(|order| order.job == *job) {
+                None => self.store.spec(job)?.and_then(|sealed| self.vault.open_order(job, &sealed).ok()),
+                at_hand => at_hand,
+            };
             if order.is_none() && *is_first {
                 let message =
                     "the job's spec was sealed with a key that SECRETS_KEY no longer lists; it was never sent";

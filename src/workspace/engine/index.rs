@@ -1,13 +1,13 @@
 //! Lookups over the live runs, so that no request or event has to visit them all.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeSet, HashMap};
 
 use crate::admission::{Queue, Ticket};
-use crate::ids::RunId;
+use crate::ids::{JobId, RunId};
 use crate::run::{Hosting, Pod, Run, Stage};
 use crate::time::Timestamp;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct PodKey {
     pub run: u64,
     pub pod: u32,
@@ -49,15 +49,19 @@ struct Entry {
     id: Option<RunId>,
     wake_at: Option<Timestamp>,
     pods: Vec<Footprint>,
+    jobs: Vec<JobId>,
 }
 
+/// Its hash maps are never iterated, so their order cannot reach a decision.
 #[derive(Default)]
 pub struct Index {
-    entries: BTreeMap<u64, Entry>,
+    entries: HashMap<u64, Entry>,
     timers: BTreeSet<(Timestamp, u64)>,
-    pub run_numbers: BTreeMap<RunId, u64>,
+    pub run_numbers: HashMap<RunId, u64>,
+    /// Of unfinished jobs.
+    pub job_runs: HashMap<JobId, u64>,
     pub queue: Queue<PodKey>,
-    pub names: BTreeMap<String, PodKey>,
+    pub names: HashMap<String, PodKey>,
     pub slots: BTreeSet<PodKey>,
     /// Pods that are starting or being deleted.
     pub changing: BTreeSet<PodKey>,
@@ -75,6 +79,7 @@ impl Index {
         let new = run.map_or_else(Entry::default, |run| Entry {
             id: run.id.clone(),
             wake_at: run.wake_at(),
+            jobs: run.jobs().map(|job| job.id.clone()).collect(),
             pods: run.pods.iter().filter(|pod| pod.stage != Stage::Gone).map(|pod| Footprint::of(run, pod)).collect(),
         });
         if let Some(at) = old.wake_at {
@@ -84,6 +89,10 @@ impl Index {
         if old.id != new.id {
             old.id.and_then(|id| self.run_numbers.remove(&id));
             self.run_numbers.extend(new.id.clone().map(|id| (id, number)));
+        }
+        if old.jobs != new.jobs {
+            old.jobs.iter().for_each(|job| _ = self.job_runs.remove(job));
+            self.job_runs.extend(new.jobs.iter().map(|job| (job.clone(), number)));
         }
         if old.pods != new.pods {
             old.pods.iter().for_each(|pod| self.mark(pod, false));

@@ -12,8 +12,9 @@ mod quota;
 mod slots;
 mod warm;
 
-use std::collections::BTreeMap;
 use std::rc::{Rc, Weak};
+
+use indexmap::IndexMap;
 
 pub use self::commit::Change;
 pub use self::connections::Connection;
@@ -22,7 +23,7 @@ pub use self::index::PodKey;
 use super::vault::Vault;
 use super::{Workspace, WorkspaceError};
 use crate::host::{Host, Task};
-use crate::ids::RunId;
+use crate::ids::{JobId, RunId};
 use crate::run::{Pod, Run, Step};
 use crate::store::workspace::WorkspaceRecord;
 use crate::store::{Store, StoreError, retention};
@@ -35,11 +36,11 @@ pub struct Engine {
     store: Store,
     pub vault: Vault,
     /// Every run that still has a pod, by number.
-    runs: BTreeMap<u64, Run>,
+    runs: IndexMap<u64, Run>,
     pub index: Index,
     connections: connections::Connections,
-    effects: BTreeMap<PodKey, Task>,
-    monitors: BTreeMap<String, monitors::Monitor>,
+    effects: IndexMap<PodKey, Task>,
+    monitors: Vec<monitors::Monitor>,
     quota: quota::QuotaGate,
     warm: warm::WarmPool,
     last_run_number: u64,
@@ -53,11 +54,11 @@ impl Engine {
             workspace: Rc::downgrade(workspace),
             host: workspace.host.clone(),
             vault: Vault::new(workspace.host.clone(), workspace.keyring()?.clone(), &record),
-            runs: BTreeMap::new(),
+            runs: IndexMap::new(),
             index: Index::default(),
             connections: connections::Connections::new(workspace, record),
-            effects: BTreeMap::new(),
-            monitors: BTreeMap::new(),
+            effects: IndexMap::new(),
+            monitors: Vec::new(),
             quota: quota::QuotaGate::default(),
             warm: warm::WarmPool::default(),
             last_run_number: store.last_run_number()?,
@@ -66,13 +67,13 @@ impl Engine {
         };
         engine.load_connections()?;
         engine.reseal_specs()?;
-        let mut jobs = BTreeMap::<_, Vec<_>>::new();
+        let mut jobs = IndexMap::<_, Vec<_>>::new();
         for job in engine.store.unfinished_jobs()? {
             jobs.entry((job.run.clone(), job.pod)).or_default().push(job);
         }
         for mut run in engine.store.live_runs()? {
             for pod in &mut run.pods {
-                *pod.jobs = run.id.clone().and_then(|id| jobs.remove(&(id, pod.number))).unwrap_or_default();
+                *pod.jobs = run.id.clone().and_then(|id| jobs.swap_remove(&(id, pod.number))).unwrap_or_default();
             }
             engine.index.update(run.number, Some(&run));
             engine.runs.insert(run.number, run);
@@ -109,6 +110,11 @@ impl Engine {
 
     pub fn live_run(&self, id: &RunId) -> Option<&Run> {
         self.runs.get(self.index.run_numbers.get(id)?)
+    }
+
+    /// Only an unfinished job has one here.
+    pub fn run_of(&self, job: &JobId) -> Option<&Run> {
+        self.runs.get(self.index.job_runs.get(job)?)
     }
 
     /// The run as it is now, live or ended.

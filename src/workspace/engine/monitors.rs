@@ -1,6 +1,6 @@
 //! Keeping one monitor on each namespace that has pods of ours, and taking in what it sees.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::rc::{Rc, Weak};
 
 use super::{Connection, Engine};
@@ -21,22 +21,27 @@ pub struct Monitor {
 
 impl Engine {
     pub(super) fn tend_monitors(&mut self) {
-        let in_use =
-            self.connections().filter(|connection| self.index.named_pods_of(connection.number).next().is_some());
-        // Connections to one site share their secrets, so any of them will do.
-        let wanted: BTreeMap<_, _> = in_use.map(|connection| (connection.site.clone(), connection.clone())).collect();
-        self.monitors.retain(|site, monitor| wanted.get(site).is_some_and(|it| Rc::ptr_eq(it, &monitor.connection)));
-        for (site, connection) in wanted {
-            self.monitors.entry(site).or_insert_with(|| {
-                let observer = SiteObserver { workspace: self.workspace.clone(), connection: connection.clone() };
-                let task = self.host.spawn_owned(async move {
-                    if let Some(cluster) = observer.connection.cluster() {
-                        Box::pin(cluster.monitor(&observer)).await;
-                    }
-                });
-                Monitor { connection, _task: task }
-            });
+        let mut earlier = std::mem::take(&mut self.monitors);
+        let mut monitors: Vec<Monitor> = Vec::new();
+        for connection in self.connections().filter(|it| self.index.named_pods_of(it.number).next().is_some()) {
+            // Connections to one site share their secrets, so any of them will do.
+            if monitors.iter().all(|monitor| monitor.connection.site != connection.site) {
+                let running = earlier.iter().position(|monitor| Rc::ptr_eq(&monitor.connection, connection));
+                monitors
+                    .push(running.map_or_else(|| self.start_monitor(connection), |index| earlier.swap_remove(index)));
+            }
         }
+        self.monitors = monitors;
+    }
+
+    fn start_monitor(&self, connection: &Rc<Connection>) -> Monitor {
+        let observer = SiteObserver { workspace: self.workspace.clone(), connection: connection.clone() };
+        let task = self.host.spawn_owned(async move {
+            if let Some(cluster) = observer.connection.cluster() {
+                Box::pin(cluster.monitor(&observer)).await;
+            }
+        });
+        Monitor { connection: connection.clone(), _task: task }
     }
 
     fn observe(&mut self, connection: &Connection, name: &str, seen: Sighting) -> Result<(), StoreError> {

@@ -10,6 +10,8 @@ use crate::run::{Hosting, Pod, Stage, WARM_POD_AGE};
 use crate::store::StoreError;
 use crate::time::Timestamp;
 
+/// A refill waits this long after a claim, so that it does not hold up the job that the pod was kept for.
+const HANDOVER_TIME: Duration = Duration::from_millis(100);
 const FIRST_PAUSE: Duration = Duration::from_secs(1);
 const LONGEST_PAUSE: Duration = Duration::from_mins(5);
 /// The backoff and its cause live in memory, so the object must not hibernate during a pause.
@@ -30,6 +32,13 @@ impl WarmPool {
             Some(error) => self.back_off(error, now),
             None if pod.stage == Stage::Ready => (self.trouble, self.failures) = (None, 0),
             None => {}
+        }
+    }
+
+    pub fn note_claim(&mut self, now: Timestamp) {
+        // A steady stream of claims must not put the refill off for ever.
+        if self.refills_at <= now {
+            self.refills_at = now + HANDOVER_TIME;
         }
     }
 

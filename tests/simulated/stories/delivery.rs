@@ -116,6 +116,10 @@ fn the_next_job_of_a_live_run_takes_one_request() {
     world.take_fetches();
     let reply = world.post("/jobs?wait=5", json!({"jobId": "b", "runId": "run", "spec": {}})).expect(202);
     assert_eq!((&reply["state"], &reply["capabilities"]), (&json!("running"), &json!(["skills"])));
+    assert_eq!(world.take_fetches().iter().map(|fetch| fetch.chunked).collect::<Vec<_>>(), [false]);
+
+    // The pod proxy cuts large exchanges short unless their request is a stream.
+    world.post("/jobs?wait=5", json!({"jobId": "c", "runId": "run", "spec": {"text": "x".repeat(3000)}})).expect(202);
     assert_eq!(world.take_fetches().iter().map(|fetch| fetch.chunked).collect::<Vec<_>>(), [true]);
 }
 
