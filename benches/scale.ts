@@ -180,10 +180,14 @@ async function manyWorkspaces(cleanup: Cleanup): Promise<void> {
 async function admissionQueue(cleanup: Cleanup): Promise<void> {
   const { runtime, workspace } = await setUp(cleanup);
   const began = Date.now();
-  const post = <T>(client: Client, route: string, fields: object) =>
-    client.call<{ outcome: T }>("POST", `/admission/v1/${route}`, { protocolVersion: 1, executionId: "e", ...fields });
+  const post = (client: Client, route: string, fields: object) =>
+    client.call<{ outcome: { admitted?: object } }>("POST", `/admission/v1/${route}`, {
+      protocolVersion: 1,
+      executionId: "e",
+      ...fields,
+    });
   const request = (client: Client, inferenceRequestId: string, base = Math.round((Date.now() - began) / 1000)) =>
-    post<{ admitted?: object }>(client, "request", {
+    post(client, "request", {
       inferenceRequestId,
       logicalAgentId: "a",
       provider: "p",

@@ -95,6 +95,20 @@ pub fn nests_deeper_than(json: &str, limit: usize) -> bool {
     false
 }
 
+/// A finite number as people write one: `+1.5`, `.5`, `5.`, `08`, `1e3`. Rust's own parser would add 12 KiB to the Worker.
+pub fn decimal(text: &str) -> Option<f64> {
+    let unsigned = text.strip_prefix(['+', '-']).unwrap_or(text);
+    let (mantissa, exponent) = unsigned.split_once(['e', 'E']).unwrap_or((unsigned, "0"));
+    let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
+    let digits = [whole, fraction].concat();
+    if digits.is_empty() || !digits.bytes().all(|byte| byte.is_ascii_digit()) {
+        return None;
+    }
+    let whole = Some(whole.trim_start_matches('0')).filter(|whole| !whole.is_empty()).unwrap_or("0");
+    let sign = if text.starts_with('-') { "-" } else { "" };
+    serde_json::from_str(&format!("{sign}{whole}.{fraction}0e{exponent}")).ok()
+}
+
 /// Turns serde's error into one for callers.
 pub fn explain(error: &serde_path_to_error::Error<serde_json::Error>) -> Invalid {
     use serde_path_to_error::Segment;
@@ -161,6 +175,15 @@ mod tests {
         assert_eq!(fault(r#"{"port":1}"#), "port: is not a known field; expected `ports`");
         assert_eq!(fault("[[1]]"), "the body: must be a JSON object");
         assert!(fault(r#"{"ports":[1]} x"#).starts_with("the body: is not valid JSON"));
+    }
+
+    #[test]
+    fn decimals_read_as_with_rust_s_own_parser() {
+        for text in "0 -0 +1.5 .5 5. 08 007.250 1e3 1E-2 -2.5e+2 1800000000000 1e999 inf NaN . e3 1e 1.2.3 --1 1,5 0x1"
+            .split(' ')
+        {
+            assert_eq!(decimal(text), text.parse().ok().filter(|number: &f64| number.is_finite()), "{text}");
+        }
     }
 
     #[test]

@@ -7,7 +7,7 @@ use std::collections::HashMap;
 use granit_parser::{ErrorKind, Event, Marker, Parser, ScalarStyle, ScanError, StrInput, Tag};
 use serde_json::{Map, Number, Value};
 
-use crate::input::{MAX_BODY_BYTES, MAX_JSON_DEPTH};
+use crate::input::{MAX_BODY_BYTES, MAX_JSON_DEPTH, decimal};
 
 /// The budgets count what aliases expand to. A node costs about 100 bytes of memory, and a small map 600 more.
 const MAX_NODES: usize = 100_000;
@@ -184,7 +184,7 @@ fn number(text: &str) -> Option<Number> {
     let whole =
         i128::from_str_radix(&format!("{sign}{digits_only}"), radix).ok().filter(|_| !digits.contains(['+', '-']));
     let whole = whole.or((digits == "0").then_some(0)).and_then(Number::from_i128);
-    whole.or_else(|| Number::from_f64(format!("{sign}{digits}").parse().ok()?))
+    whole.or_else(|| Number::from_f64(decimal(&format!("{sign}{digits}"))?))
 }
 
 fn fault(fault: &'static str, at: Marker) -> YamlError {

@@ -159,7 +159,8 @@ fn descriptor<'a>(kind: &Kind, connected: Option<&'a Connection>) -> Descriptor<
         let value = config?.payload().get(field.key).filter(|_| !field.secret)?;
         Some((field.key, value.as_str().map_or_else(|| value.to_string(), str::to_owned)))
     };
-    let values: BTreeMap<_, _> = config_fields.iter().filter_map(stored_text).collect();
+    let mut values = BTreeMap::new();
+    values.extend(config_fields.iter().filter_map(stored_text));
     let secrets = connected.and_then(|connection| connection.secrets.as_ref().ok());
     let is_stored = |key: &str| values.contains_key(key) || secrets.is_some_and(|secrets| secrets.get(key).is_some());
     let missing = config_fields.iter().filter(|field| field.required && !is_stored(field.key));

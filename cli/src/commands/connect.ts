@@ -127,7 +127,7 @@ async function clusterToken(target: Target, namespace: string): Promise<string> 
   }
 }
 
-function checklist({ checks = [], message = "" }: TestResult): string {
+function checklist({ checks, message }: TestResult): string {
   const lines = checks.map(({ ok, name, message, remedy }) => {
     return `${ok ? "ok  " : "FAIL"}  ${name}: ${message}${remedy ? `\n        ${remedy}` : ""}`;
   });

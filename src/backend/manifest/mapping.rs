@@ -138,7 +138,7 @@ impl<'a> Source<'a> {
     }
 
     fn number(&self, path: Option<&str>) -> Option<Value> {
-        shapes::number(self.scalar(path)?.trim().parse().ok()?)
+        shapes::number(crate::input::decimal(self.scalar(path)?.trim())?)
     }
 }
 
