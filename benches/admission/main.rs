@@ -1,8 +1,10 @@
 //! What an operation costs with 10,000 waiting, against 100. `docs/admission.md` has the method and the figures.
 
 #[path = "../../tests/simulated/cluster/mod.rs"]
+#[expect(dead_code, unused_imports, reason = "the tests use the rest")]
 mod cluster;
 #[path = "../../tests/simulated/machine/mod.rs"]
+#[expect(dead_code, unused_imports, reason = "the tests use the rest")]
 mod machine;
 
 mod meter;

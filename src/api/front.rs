@@ -20,7 +20,7 @@ type Respond = fn() -> Response;
 /// What anyone may read, by path.
 pub(super) static DOCUMENTS: [(&str, Respond); 2] = [
     ("/healthz", || Response::json(200, &Health { ok: true, version: env!("CARGO_PKG_VERSION") })),
-    ("/openapi.json", || Response::json_text(200, include_str!("openapi.json").to_owned())),
+    ("/openapi.json", || Response::json_text(200, include_str!(concat!(env!("OUT_DIR"), "/openapi.json")).to_owned())),
 ];
 
 #[derive(Serialize)]

@@ -3,6 +3,7 @@
 use std::rc::Rc;
 use std::time::Duration;
 
+use futures_util::StreamExt;
 use http::Method;
 use percent_encoding::percent_decode_str;
 use serde_json::json;
@@ -12,7 +13,7 @@ use super::call::{Call, Query, Reply};
 use super::error::ApiError;
 use super::message::Envelope;
 use super::routes::{Access, ROUTES, Route};
-use super::{Request, Response};
+use super::{Body, Request, Response};
 use crate::ids::WorkspaceId;
 use crate::input::{Invalid, MAX_BODY_BYTES};
 use crate::outbound::{BodyError, read_capped};
@@ -57,7 +58,10 @@ async fn route(workspace: &Rc<Workspace>, mut request: Request, request_id: &str
     let (route, (name, value)) = find(&request.method, path)?;
     authorise(&caller, route.access)?;
     let body = read_body(workspace, body, MAX_BODY_BYTES).await?;
-    // Checked after the upload, during which the workspace may have been deleted.
+    // Checked after the upload, during which the token or the workspace may have been deleted.
+    if !body.is_empty() {
+        authenticate(workspace, &request)?;
+    }
     if route.access != Access::Admin {
         workspace.record()?;
         workspace.wake();
@@ -71,7 +75,17 @@ async fn route(workspace: &Rc<Workspace>, mut request: Request, request_id: &str
         query: Query::parse(&request.query),
         body,
     };
-    (route.handler)(call).await
+    let response = (route.handler)(call).await?;
+    if request.method == Method::GET { while_authenticated(workspace, request, response) } else { Ok(response) }
+}
+
+/// A held or streamed read shows nothing more once its token is revoked or has expired.
+fn while_authenticated(workspace: &Rc<Workspace>, request: Request, response: Response) -> Reply {
+    authenticate(workspace, &request)?;
+    let Body::Stream(chunks) = response.body else { return Ok(response) };
+    let workspace = workspace.clone();
+    let chunks = chunks.take_while(move |_| std::future::ready(authenticate(&workspace, &request).is_ok()));
+    Ok(Response { body: Body::Stream(chunks.boxed_local()), ..response })
 }
 
 pub fn authenticate(workspace: &Workspace, request: &Request) -> Result<Caller, ApiError> {

@@ -34,6 +34,8 @@ pub struct Assignment {
     pub is_suspect: bool,
     /// An earlier read of the effect's job has succeeded.
     pub has_view: bool,
+    /// The pod has unfinished jobs.
+    pub has_jobs: bool,
     /// Set for [`Effect::Send`].
     pub order: Option<JobOrder>,
 }

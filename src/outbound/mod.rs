@@ -13,8 +13,8 @@ use futures_util::StreamExt;
 
 pub use backoff::{backoff, retry_after};
 pub use cause::FailureCause;
-pub use limiter::Lane;
-use limiter::{Limiter, Permit};
+use limiter::Permit;
+pub use limiter::{Lane, Limiter};
 pub use text::{encode_component, excerpt, redact};
 pub use url_policy::{UnsafeUrl, UrlPolicy};
 

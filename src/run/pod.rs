@@ -212,6 +212,12 @@ impl Pod {
         self.activity.retry.trouble = Some(Trouble::new(WaitOn::Quota, message));
     }
 
+    /// A list or the watch lacks the pod, so it is asked after at once: a call to it would only hang.
+    pub fn note_missed(&mut self) {
+        self.activity.is_missed = true;
+        self.activity.in_flight.take_if(|effect| *effect == Effect::Greet || effect.job().is_some());
+    }
+
     /// New credentials are worth trying at once.
     pub fn retry_now(&mut self) {
         self.activity.retry.at = Timestamp::default();

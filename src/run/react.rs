@@ -70,6 +70,9 @@ impl Pod {
                 if let Some(job) = effect.job().and_then(|id| self.job_mut(id)) {
                     job.accept(now);
                     job.keep(report, step);
+                    if let Some(stop) = job.stop.as_mut().filter(|stop| stop.is_delivered) {
+                        stop.unheeded_since.get_or_insert(now);
+                    }
                 }
                 ending.inspect(|ending| self.end_job(effect.job(), ending, step));
             }
@@ -248,7 +251,7 @@ impl Pod {
         let Some(job) = self.job_mut(id) else { return };
         job.polling.retry.record(trouble.clone(), step);
         job.polling.strikes = if trouble.if_lasting.is_some() { job.polling.strikes + 1 } else { 0 };
-        if let Some(stop) = job.stop.as_mut().filter(|stop| is_pod && !stop.is_delivered) {
+        if let Some(stop) = job.stop.as_mut().filter(|_| is_pod) {
             stop.unheeded_since = (trouble.on == WaitOn::Harness).then(|| stop.unheeded_since.unwrap_or(step.now));
         }
         let strikes = job.polling.strikes;

@@ -72,6 +72,8 @@ impl NewToken {
             && !has_only(&[Scope::Read, Scope::Dispatch, Scope::Admission])
         {
             ("scopes", "must not hold manage on a pinned token, which could then make itself an unpinned one")
+        } else if self.execution_id.is_some() && self.run_id.is_none() && !has_only(&[Scope::Admission]) {
+            ("scopes", "must be admission alone with executionId; add runId to pin the other scopes too")
         } else {
             return Ok(());
         };

@@ -15,6 +15,8 @@ const TAIL_LINES: u64 = 500;
 const TAIL_BYTES: usize = 64 << 10;
 /// A job's verdict waits for its log tail, so a node that does not answer must not hold it up for long.
 const TAIL_TIME: Duration = Duration::from_secs(2);
+/// Where no job waits, there is time to queue for a connection, as when a hundred runs are released together.
+const UNHURRIED_TAIL_TIME: Duration = Duration::from_secs(20);
 const OPEN: Budget = Budget::new(Lane::Work, Duration::from_secs(15));
 
 #[derive(Debug, Default)]
@@ -46,7 +48,7 @@ impl Cluster {
             }
             Some(())
         };
-        self.client.outbound.host.within(TAIL_TIME, read).await;
+        self.client.outbound.host.within(if task.has_jobs { TAIL_TIME } else { UNHURRIED_TAIL_TIME }, read).await;
         let text = self.client.redact(&String::from_utf8_lossy(&tail));
         (!tail.is_empty()).then(|| redact(&text, [task.harness_secret.as_str()]))
     }

@@ -137,6 +137,10 @@ fn obstacle(pod: &Pod) -> Option<Obstacle> {
 }
 
 fn waiting_obstacle(pod: &Pod, status: &pod::ContainerStatus) -> Option<Obstacle> {
+    // A sidecar that falls over beside a running harness is the pod's own affair, and shows in its status.
+    if harness(pod).is_some_and(|harness| harness.state.waiting.is_none()) {
+        return None;
+    }
     let waiting = status.state.waiting.as_ref()?;
     let (name, reason) = (&status.name, waiting.reason.as_deref()?);
     let detail = waiting.message.as_deref().unwrap_or_default();
@@ -164,13 +168,7 @@ fn waiting_obstacle(pod: &Pod, status: &pod::ContainerStatus) -> Option<Obstacle
         | "RunContainerError"
         | "PostStartHookError"
         | "PreStartHookError"
-        | "CrashLoopBackOff" => {
-            // A sidecar that falls over beside a running harness is the pod's own affair, and shows in its status.
-            if harness(pod).is_some_and(|harness| harness.state.waiting.is_none()) {
-                return None;
-            }
-            (permanent("ContainerConfig"), Some(HEALING_TIME))
-        }
+        | "CrashLoopBackOff" => (permanent("ContainerConfig"), Some(HEALING_TIME)),
         _ => return None,
     };
     let verdict = Verdict { ending, container: (name != HARNESS_CONTAINER).then(|| name.clone()) };
@@ -269,6 +267,18 @@ mod tests {
             let obstacle = obstacle.unwrap();
             assert_eq!((verdict, obstacle.on, has_address), (None, on, false), "{name}");
             assert!(obstacle.message.contains(words), "{name}: {}", obstacle.message);
+        }
+    }
+
+    #[test]
+    fn no_trouble_of_a_sidecar_ends_a_running_harness() {
+        for reason in ["ErrImagePull", "InvalidImageName", "CrashLoopBackOff"] {
+            let pod = serde_json::json!({"metadata": {"name": "a", "uid": "1"}, "status": {
+                "initContainerStatuses": [{"name": "side", "state": {"waiting": {"reason": reason, "message": "denied"}}}],
+                "containerStatuses": [{"name": HARNESS_CONTAINER, "state": {"running": {}}}],
+            }});
+            let seen = sighting(&serde_json::from_value(pod).unwrap());
+            assert_eq!((seen.verdict, seen.obstacle, seen.status.waiting.len()), (None, None, 1), "{reason}");
         }
     }
 

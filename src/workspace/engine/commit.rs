@@ -10,6 +10,9 @@ use crate::run::{Job, Pod, Record, Run, Stage, Step};
 use crate::secret::Sealed;
 use crate::store::{StoreError, jobs, runs, stats};
 
+/// A new spec of this size goes straight to its send, and is not read back from storage.
+const SMALL_SPEC_BYTES: usize = 16 << 10;
+
 /// A run being edited. Dropping it changes nothing.
 pub struct Change {
     pub run: Run,
@@ -57,7 +60,8 @@ impl Engine {
         let expiries =
             step.ended.iter().filter_map(jobs::expires_at).chain(run.id.as_ref().and(runs::expires_at(&run)));
         self.next_expiry = expiries.chain(self.next_expiry).min();
-        self.start_effects(&run, step.effects, order)?;
+        let is_small = spec.is_some_and(|spec| spec.0.len() <= SMALL_SPEC_BYTES);
+        self.start_effects(&run, step.effects, order.filter(|_| is_small));
         if let Some((workspace, id)) = self.workspace.upgrade().zip(run.id.as_ref()) {
             workspace.waiters.wake(id);
         }

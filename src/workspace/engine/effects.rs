@@ -1,22 +1,21 @@
 //! Starting the effects that a committed step asked for, and taking in their outcomes.
 
+use std::rc::Weak;
 use std::time::Duration;
 
 use serde_json::json;
 
 use super::{Engine, PodKey};
-use crate::backend::{Assignment, JobOrder};
+use crate::backend::{Assignment, Backend, JobOrder};
+use crate::ids::JobId;
+use crate::outbound::{Lane, Limiter};
 use crate::run::{Effect, Ending, Event, Failure, Pod, Run, Stage, Trouble, WARM_POD_AGE, WaitOn};
 use crate::store::StoreError;
+use crate::workspace::Workspace;
 
 impl Engine {
     /// Also aborts the effects that the run's pods have abandoned, whose outcomes therefore never arrive.
-    pub(super) fn start_effects(
-        &mut self,
-        run: &Run,
-        effects: Vec<(u32, Effect)>,
-        mut new_order: Option<JobOrder>,
-    ) -> Result<(), StoreError> {
+    pub(super) fn start_effects(&mut self, run: &Run, effects: Vec<(u32, Effect)>, mut at_hand: Option<JobOrder>) {
         for pod in run.pods.iter().filter(|pod| pod.activity.in_flight.is_none()) {
             self.effects.swap_remove(&PodKey { run: run.number, pod: pod.number });
         }
@@ -24,13 +23,12 @@ impl Engine {
             let Some(pod) = run.pod(number) else { continue };
             let key = PodKey { run: run.number, pod: number };
             let (workspace, connection) = (self.workspace.clone(), self.connection(pod.connection));
-            let task = self.assign(run, pod, effect, &mut new_order)?;
+            let order = at_hand.take_if(|order| Some(&order.job) == effect.job());
+            let (task, open_specs) = (self.assign(run, pod, effect, order), self.open_specs.clone());
             let work = async move {
-                let backend = connection.as_ref().map_or(Err("its connection is gone"), |it| it.backend());
-                let events = match (backend, task) {
-                    (Ok(backend), Ok(task)) => Box::pin(backend.perform(&task)).await,
-                    (Err(cause), _) => vec![Event::NotSent(Trouble::new(WaitOn::Cluster, cause))],
-                    (_, Err(failure)) => vec![Event::JobEnded(Ending::failed(failure))],
+                let events = match connection.as_ref().map_or(Err("its connection is gone"), |it| it.backend()) {
+                    Ok(backend) => Box::pin(perform(backend, task, &workspace, &open_specs)).await,
+                    Err(cause) => vec![Event::NotSent(Trouble::new(WaitOn::Cluster, cause))],
                 };
                 if let Some(workspace) = workspace.upgrade() {
                     workspace.in_background(|engine| engine.finish(key, events));
@@ -38,33 +36,13 @@ impl Engine {
             };
             self.effects.insert(key, self.host.spawn_owned(work));
         }
-        Ok(())
     }
 
-    /// The inner error ends the effect's job.
-    fn assign(
-        &self,
-        run: &Run,
-        pod: &Pod,
-        effect: Effect,
-        new_order: &mut Option<JobOrder>,
-    ) -> Result<Result<Assignment, Failure>, StoreError> {
-        let mut order = None;
-        if let Effect::Send { job, is_first } = &effect {
-            order = match new_order.take_if(|order| order.job == *job) {
-                None => self.store.spec(job)?.and_then(|sealed| self.vault.open_order(job, &sealed).ok()),
-                at_hand => at_hand,
-            };
-            if order.is_none() && *is_first {
-                let message =
-                    "the job's spec was sealed with a key that SECRETS_KEY no longer lists; it was never sent";
-                return Ok(Err(Failure::retryable("SpecUnreadable", message)));
-            }
-        }
+    fn assign(&self, run: &Run, pod: &Pod, effect: Effect, order: Option<JobOrder>) -> Assignment {
         let time_warm = if run.id.is_none() { WARM_POD_AGE + pod.limits.start_timeout } else { Duration::ZERO };
         let connection = self.connection(pod.connection);
-        let has_view = pod.jobs.iter().any(|job| Some(&job.id) == effect.job() && job.view_digest.is_some());
-        Ok(Ok(Assignment {
+        Assignment {
+            has_view: pod.jobs.iter().any(|job| Some(&job.id) == effect.job() && job.view_digest.is_some()),
             effect,
             pod_name: pod.name.clone(),
             uid: pod.uid.clone(),
@@ -73,9 +51,13 @@ impl Engine {
             lifetime: pod.limits.max_lifetime + time_warm,
             harness_secret: connection.map(|connection| connection.harness_secret(&pod.name)).unwrap_or_default(),
             is_suspect: pod.activity.retry.trouble.is_some(),
-            has_view,
+            has_jobs: !pod.jobs.is_empty(),
             order,
-        }))
+        }
+    }
+
+    fn stored_order(&self, job: &JobId) -> Result<Option<JobOrder>, StoreError> {
+        Ok(self.store.spec(job)?.and_then(|sealed| self.vault.open_order(job, &sealed).ok()))
     }
 
     fn finish(&mut self, key: PodKey, events: Vec<Event>) -> Result<(), StoreError> {
@@ -103,4 +85,31 @@ impl Engine {
             workspace.log("trouble", json!({"runId": run.id, "pod": pod.name, "on": trouble.on, "message": message}));
         }
     }
+}
+
+/// A stored spec is opened only when its turn to be sent has come: a hundred large ones would not fit in memory.
+async fn perform(
+    backend: &Backend,
+    mut task: Assignment,
+    workspace: &Weak<Workspace>,
+    open_specs: &Limiter,
+) -> Vec<Event> {
+    let (Effect::Send { job, is_first }, None) = (&task.effect, &task.order) else {
+        return backend.perform(&task).await;
+    };
+    let _turn = open_specs.acquire(if task.is_suspect { Lane::Suspect } else { Lane::Work }).await;
+    match workspace.upgrade().map(|workspace| workspace.peek(|engine| engine.stored_order(job))) {
+        Some(Ok(Ok(None))) if *is_first => {
+            let message = "the job's spec was sealed with a key that SECRETS_KEY no longer lists; it was never sent";
+            return vec![Event::JobEnded(Ending::failed(Failure::retryable("SpecUnreadable", message)))];
+        }
+        Some(Ok(Ok(order))) => task.order = order,
+        _ => {
+            return vec![Event::NotSent(Trouble::new(
+                WaitOn::Cluster,
+                "the job's spec could not be read from storage",
+            ))];
+        }
+    }
+    backend.perform(&task).await
 }

@@ -24,6 +24,7 @@ use super::vault::Vault;
 use super::{Workspace, WorkspaceError};
 use crate::host::{Host, Task};
 use crate::ids::{JobId, RunId};
+use crate::outbound::Limiter;
 use crate::run::{Pod, Run, Step};
 use crate::store::workspace::WorkspaceRecord;
 use crate::store::{Store, StoreError, retention};
@@ -40,6 +41,7 @@ pub struct Engine {
     pub index: Index,
     connections: connections::Connections,
     effects: IndexMap<PodKey, Task>,
+    open_specs: Limiter,
     monitors: Vec<monitors::Monitor>,
     quota: quota::QuotaGate,
     warm: warm::WarmPool,
@@ -58,6 +60,7 @@ impl Engine {
             index: Index::default(),
             connections: connections::Connections::new(workspace, record),
             effects: IndexMap::new(),
+            open_specs: Limiter::default(),
             monitors: Vec::new(),
             quota: quota::QuotaGate::default(),
             warm: warm::WarmPool::default(),

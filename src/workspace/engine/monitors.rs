@@ -79,7 +79,7 @@ impl Engine {
             if is_gone {
                 pod.miss(run, step);
             } else {
-                pod.activity.is_missed = true;
+                pod.note_missed();
             }
         })
     }
@@ -89,7 +89,7 @@ impl Engine {
         let pods = self.connections().filter(|it| it.site == site).flat_map(|it| self.index.named_pods_of(it.number));
         let is_unlisted = |pod: &Pod| pod.uid.is_some() && pod.activity.seen_at < began && !names.contains(&pod.name);
         for key in pods.filter(|key| self.pod(*key).is_some_and(is_unlisted)).collect::<Vec<_>>() {
-            self.change_pod(key, |pod, _, _| pod.activity.is_missed = true)?;
+            self.change_pod(key, |pod, _, _| pod.note_missed())?;
         }
         Ok(())
     }

@@ -211,6 +211,9 @@ impl History<'_> {
             self.remove("/runner-pool/connection");
             self.pass(secs(400));
             self.check_no_pod_is_left(0);
+        } else {
+            // A restart that was still pending may have put the name of the last job's pod in doubt.
+            self.pass(secs(300));
         }
         let calls = self.cluster.state().calls.len();
         self.pass(secs(2 * RETENTION));
