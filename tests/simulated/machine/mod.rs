@@ -235,6 +235,12 @@ impl Machine {
         self.platform.alarm.get()
     }
 
+    /// The most heap that the object has held, in bytes.
+    #[expect(clippy::unused_self, reason = "the count belongs to the thread's one machine")]
+    pub fn peak_memory(&self) -> usize {
+        memory::peak()
+    }
+
     pub fn usage(&self) -> Usage {
         *self.platform.usage.borrow()
     }

@@ -7,19 +7,19 @@ use crate::cluster::{Death, Fault, Verb};
 use crate::machine::{millis, secs};
 
 #[test]
-fn a_hundred_large_specs_wait_for_their_turn_in_storage() {
+fn large_specs_wait_for_their_turn_in_storage() {
     let world = World::new();
     world.cluster.set_faults(|call| (call.verb == Verb::Send).then_some(Fault::Swallowed));
-    for number in 0..100 {
-        world.dispatch(&format!("job-{number}"), &json!({"spec": {"text": "x".repeat(1_000_000)}})).expect(202);
+    for number in 0..40 {
+        world.dispatch(&format!("job-{number}"), &json!({"spec": {"text": "x".repeat(100_000)}})).expect(202);
     }
     world.pass(secs(5));
     world.restart();
     world.pass(secs(15));
+    assert!(world.peak_memory() < 4_000_000, "{} bytes, where all the specs are 4 MB", world.peak_memory());
     world.cluster.heal();
     world.pass(secs(60));
-    // The machine has failed the test by now if the object ever held more than its 128 MB.
-    assert!((0..100).all(|number| world.cluster.pods_of(&format!("job-{number}")).len() == 1));
+    assert!((0..40).all(|number| world.cluster.pods_of(&format!("job-{number}")).len() == 1));
 }
 
 #[test]
