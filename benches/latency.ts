@@ -12,8 +12,8 @@ import { Runtime } from "./lib/runtime.ts";
 const ROUNDS = { cold: 21, warm: 15, nextJob: 300, poll: 2000, burst: 3, oom: 3 };
 const BURST = 30;
 const LONG_JOB = ["sleep", "3600"];
-/** The kernel kills the largest process, unless another has volunteered. */
-const OOM_JOB = ["sh", "-c", "sleep 1; echo 1000 >/proc/1/oom_score_adj; tail /dev/zero"];
+/** Fills memory with a file, which belongs to no process, so that the kernel's victim is the harness. */
+const OOM_JOB = ["sh", "-c", "sleep 1; while :; do dd if=/dev/zero bs=4k >>/dev/shm/fill; done"];
 const SMALL = { cpu: "500m", memory: "32Mi" };
 
 type Name = "floor" | "peer" | "edgepool";

@@ -50,7 +50,8 @@ async function startProxy({ apiServerUrl, caPem }: Namespace): Promise<number> {
         if (fault === "lost reply") response.destroy();
         else if (!response.destroyed) response.writeHead(answer.statusCode ?? 502, answer.headers).flushHeaders();
         if (fault === "cut body") response.destroy();
-        pipeline(answer, response, () => undefined);
+        if (response.destroyed) answer.destroy();
+        else pipeline(answer, response, () => undefined);
       });
       forwarded.on("error", () => response.destroy()).end(body);
     };

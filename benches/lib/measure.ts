@@ -67,6 +67,10 @@ export function printTable(head: string[], rows: string[][]): void {
 export async function main(benchmark: (cleanup: Cleanup) => Promise<void>): Promise<void> {
   const cleanup = new Cleanup();
   process.once("SIGINT", () => void cleanup.run().then(() => process.exit(130)));
+  process.once("uncaughtException", (error) => {
+    console.error(error);
+    void cleanup.run().then(() => process.exit(1));
+  });
   console.log(`${cpus().length} cores of ${cpus()[0]?.model ?? "?"}, ${Math.round(totalmem() / 2 ** 30)} GiB`);
   try {
     await benchmark(cleanup);
