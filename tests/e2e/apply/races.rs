@@ -14,7 +14,7 @@ fn behind_proxy() -> (Worker, Proxy, Lab) {
     (worker, proxy, lab)
 }
 
-/// The methods of the requests about ConfigMaps since the `skipped` first ones.
+/// The methods of the requests about a ConfigMap since the `skipped` first ones.
 fn methods(proxy: &Proxy, skipped: usize) -> String {
     let requests = proxy.requests().into_iter().skip(skipped).filter(|request| request.path.contains("/configmaps"));
     requests.map(|request| request.method).collect::<Vec<_>>().join(" ")
