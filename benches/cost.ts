@@ -45,7 +45,7 @@ await main(async (cleanup) => {
   await pool.dispatch("live", "running", ["sleep", "3600"]);
   await pool.poll("live", "running");
   await count("poll of a running job", 100, () => pool.poll("live", "running"));
-  await count("next job of a live run, until accepted", 50, (index) =>
+  await count("next job of a live run, until accepted", 10, (index) =>
     pool.dispatch("live", `next-${index}`, ["true"]),
   );
   await sleep(5000);

@@ -93,6 +93,10 @@ impl Pod {
     pub fn observe(&mut self, seen: Sighting, step: &mut Step) {
         let now = step.now;
         let is_stale = seen.version.zip(self.activity.seen_version).is_some_and(|(new, known)| new < known);
+        if self.uid.is_none() {
+            // A read that set out before the pod existed would report it as deleted.
+            self.activity.in_flight.take_if(|effect| *effect == Effect::Inspect);
+        }
         if self.stage == Stage::Gone || *self.uid.get_or_insert_with(|| seen.uid.clone()) != seen.uid {
             self.activity.is_missed = true;
             return;

@@ -15,6 +15,7 @@ struct Waiter {
     /// Its points at a fixed instant, in thousandths. All waiters age alike, so this orders them at any instant.
     worth: i64,
     position: Option<u64>,
+    seen_at: Timestamp,
     has_always_waited: bool,
 }
 
@@ -35,6 +36,10 @@ impl History<'_> {
         let waiters: Vec<_> = ids.into_iter().filter_map(|id| self.waiter(id)).collect();
         for (better, worse) in waiters.iter().flat_map(|one| waiters.iter().map(move |other| (one, other))) {
             let (Some(place), true) = (better.position, better.outranks(worse)) else { continue };
+            if better.seen_at != worse.seen_at {
+                // A poll of a running job came between the two, and the queue may have moved meanwhile.
+                continue;
+            }
             let came_in_time = better.moment < worse.moment && better.connection == worse.connection;
             let is_in_order = worse.position.map_or(!(came_in_time && better.has_always_waited), |other| place < other);
             promise!("the best waiter goes first", is_in_order, "{} is ahead of {}", worse.id, better.id);
@@ -62,6 +67,7 @@ impl History<'_> {
             worth: record.points * 1000 - time(&view["createdAt"]).0,
             has_always_waited: view["waiting"]["since"] == view["createdAt"] && !self.climate.has_warm_pool,
             position,
+            seen_at: view.at,
             id,
         })
     }

@@ -50,6 +50,19 @@ fn without_a_watch_a_hung_call_does_not_hide_that_the_pod_is_gone() {
 }
 
 #[test]
+fn a_slow_404_is_no_verdict_on_a_pod_that_has_appeared_since() {
+    let world = World::new();
+    world.cluster.set_faults(|call| match call.verb {
+        Verb::Create => Some(Fault::LandsLate(millis(500))),
+        Verb::Get => Some(Fault::SlowReply(millis(700))),
+        _ => None,
+    });
+    world.dispatch("a", &json!({"spec": {"seconds": 1}, "options": {"releaseWhenDone": true}})).expect(202);
+    assert_eq!(outcome(&world.ended_within(secs(30), "a")), ("done", ""));
+    assert!(world.cluster.live_pods().is_empty());
+}
+
+#[test]
 fn an_outage_after_a_delivered_stop_does_not_cost_the_pod() {
     let world = World::new();
     world.start("stopped", &json!({"runId": "run"}));
