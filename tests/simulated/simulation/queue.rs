@@ -29,6 +29,8 @@ impl Waiter {
 impl History<'_> {
     /// Looks at the whole queue at one instant.
     pub fn check_queue(&mut self) {
+        // What is due at this instant must not happen between two of the reads.
+        self.pass(std::time::Duration::ZERO);
         let is_alone =
             |id: &String, record: &JobRecord| record.run == *id && record.attempts == 1 && !record.is_forgotten;
         let open = self.ledger.jobs.iter().filter(|(id, record)| is_alone(id, record) && !has_ended(&record.view));
