@@ -93,6 +93,8 @@ impl Engine {
         self.fill_slots(now)?;
         self.open_quota_gate(now)?;
         self.tend_warm_pool(now)?;
+        // A warm pod that gives way before it was created frees its slot at once.
+        self.fill_slots(now)?;
         self.drop_unused_connections()?;
         self.tend_monitors();
         if self.next_expiry.is_some_and(|expiry| expiry <= now) {
