@@ -62,9 +62,9 @@ export function accessStories(deployment: Deployment): void {
     ] as const) {
       assert.match((await (await page.goto(url + path))?.text()) ?? "", new RegExp(reason));
     }
-    assert.equal(
-      await (await fetch(`${url}/openapi.json`)).text(),
-      await readFile(join(ROOT, "src/api/openapi.json"), "utf8"),
+    assert.deepEqual(
+      await (await fetch(`${url}/openapi.json`)).json(),
+      JSON.parse(await readFile(join(ROOT, "src/api/openapi.json"), "utf8")),
     );
   });
 }
