@@ -203,8 +203,11 @@ impl Run {
     fn let_go_if_unused(&mut self, step: &mut Step) {
         let is_done = self.releases_when_idle && self.jobs().next().is_none();
         let has_idled = self.idle_deadline().is_some_and(|deadline| deadline <= step.now);
-        if is_done || self.current_pods().next().is_none() || (has_idled && self.phase() != Phase::Lost) {
+        if is_done || (has_idled && self.phase() != Phase::Lost) {
             self.release("its run was released", step);
+        } else if self.current_pods().next().is_none() {
+            // Nothing is cancelled: a job that is left on a lost pod is about to end for that cause.
+            (self.is_released, self.releases_when_idle) = (true, false);
         } else if has_idled {
             // The run stays `Lost`, so that its next job is not started without its files unawares.
             self.pods.iter_mut().filter(|pod| pod.is_open()).for_each(|pod| pod.retire(step.now));
