@@ -2,6 +2,7 @@
 
 mod backoff;
 mod cause;
+pub mod hosts;
 mod limiter;
 mod text;
 mod url_policy;

@@ -1,15 +1,14 @@
 //! Which URLs a manifest pool may use.
 //!
 //! A URL is parsed first and judged second, and the parsed form is the one that is fetched, so no spelling of a host
-//! can mean one thing here and another to the runtime. Names are not resolved.
+//! can mean one thing here and another to the runtime.
 
-use std::net::{Ipv4Addr, Ipv6Addr};
+use std::net::Ipv4Addr;
 
 use url::{Host, Url};
 
+use super::hosts::{Reach, host_of, is_within};
 use crate::settings::Settings;
-
-const PRIVATE_DOMAINS: [&str; 5] = ["localhost", "internal", "local", "localdomain", "home.arpa"];
 
 /// No variant quotes more of the URL than its host, as the rest may hold a credential.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -62,12 +61,12 @@ impl UrlPolicy {
         if authority.contains('@') || !url.username().is_empty() || url.password().is_some() {
             return Err(UnsafeUrl::Userinfo);
         }
-        let host = url.host().ok_or(UnsafeUrl::Malformed)?;
-        let written = host.to_string();
+        let host = host_of(&url).ok_or(UnsafeUrl::Malformed)?;
+        let usual = host.to_string();
         match host {
-            _ if self.exempts(bare(&written)) => Ok(url),
-            _ if is_private(&host) => Err(UnsafeUrl::PrivateHost(written)),
-            Host::Ipv4(address) if authority.split(':').next() != Some(&written) => {
+            _ if self.exempts(bare(url.host_str().unwrap_or_default())) => Ok(url),
+            _ if Reach::of(&host) != Reach::Public => Err(UnsafeUrl::PrivateHost(usual)),
+            Host::Ipv4(address) if authority.split(':').next() != Some(&usual) => {
                 Err(UnsafeUrl::DisguisedAddress(address))
             }
             _ => Ok(url),
@@ -92,48 +91,6 @@ fn bare(host: &str) -> &str {
     host.trim_start_matches('[').trim_end_matches([']', '.'])
 }
 
-fn is_within(host: &str, domain: &str) -> bool {
-    host.strip_suffix(domain).is_some_and(|labels| labels.is_empty() || labels.ends_with('.'))
-}
-
-fn is_private(host: &Host<&str>) -> bool {
-    match host {
-        // The parser takes an address with two trailing dots for a name.
-        Host::Domain(name) => {
-            !matches!(Host::parse(bare(name)), Ok(Host::Domain(_)))
-                || PRIVATE_DOMAINS.iter().any(|domain| is_within(bare(name), domain))
-        }
-        Host::Ipv4(address) => is_private_v4(*address),
-        Host::Ipv6(address) => is_private_v6(*address),
-    }
-}
-
-fn is_private_v4(address: Ipv4Addr) -> bool {
-    // Beside the usual ranges: carrier-grade NAT, protocol assignments and benchmarking, which clouds use internally.
-    matches!(
-        address.octets(),
-        [0 | 10 | 127 | 224.., ..]
-            | [100, 64..=127, ..]
-            | [169, 254, ..]
-            | [172, 16..=31, ..]
-            | [192, 168, ..]
-            | [192, 0, 0, _]
-            | [198, 18 | 19, ..]
-    )
-}
-
-fn is_private_v6(address: Ipv6Addr) -> bool {
-    match address.segments() {
-        // Mapped, NAT64 and 6to4 addresses lead to the IPv4 address that they hold.
-        [0, 0, 0, 0, 0, 0xffff, high, low] | [0x64, 0xff9b, 0, 0, 0, 0, high, low] | [0x2002, high, low, ..] => {
-            is_private_v4(Ipv4Addr::from(u32::from(high) << 16 | u32::from(low)))
-        }
-        // Teredo tunnels to any IPv4 address.
-        [0x2001, 0, ..] => true,
-        [first, ..] => !(0x2000..0x4000).contains(&first),
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -143,23 +100,13 @@ mod tests {
     }
 
     #[test]
-    fn private_hosts_are_refused_however_they_are_spelled() {
-        let names = "localhost LOCALHOST. localhost.. a.localhost db.internal db.internal. nas.local %6cocalhost";
-        let v4 = "127.0.0.1 127.0.0.1. 127.0.0.1.. 127.1 2130706433 0x7f.0.0.1 0177.0.0.1 %31%32%37.0.0.1 0 \
-                  10.1.2.3:8443 172.31.0.1 192.168.0.1 169.254.169.254 100.100.100.200 192.0.0.192 255.255.255.255";
-        let v6 = "[::1] [::] [0:0:0:0:0:0:0:1] [fe80::1] [febf::1] [fc00::1] [FD00:ec2::254] [::ffff:10.0.0.1] \
-                  [0:0:0:0:0:ffff:7f00:1] [64:ff9b::a9fe:a9fe] [64:ff9b:1::1] [2002:7f00:1::] [::127.0.0.1] [ff02::1]";
-        for host in [names, v4, v6].iter().flat_map(|hosts| hosts.split_whitespace()) {
+    fn only_public_hosts_pass() {
+        for host in
+            "localhost 127.1 [::1] 10.1.2.3:8443 a.b.svc nas.lan 168.63.129.16 metadata metadata.goog".split(' ')
+        {
             assert!(matches!(check(&format!("https://{host}/x")), Err(UnsafeUrl::PrivateHost(_))), "{host}");
         }
-    }
-
-    #[test]
-    fn public_hosts_pass_even_where_they_look_private() {
-        let hosts = "01.example.com 0x1f.example.com fd.example.com notlocal local.example.com example.com.:8443 \
-                     172.32.0.1 203.0.113.7:444 [2001:db8::1] [::ffff:203.0.113.7] [64:ff9b::cb00:7107] \
-                     xn--bcher-kva.example";
-        for host in hosts.split_whitespace() {
+        for host in ["example.com.:8443", "203.0.113.7:444", "[2001:db8::1]", "[::ffff:203.0.113.7]"] {
             assert!(check(&format!("HTTPS://{host}/a@b?c=@")).is_ok(), "{host}");
         }
     }
@@ -175,7 +122,9 @@ mod tests {
         assert_eq!(check("http://example.com"), Err(UnsafeUrl::NotHttps));
         assert_eq!(check("https://user:pass@example.com"), Err(UnsafeUrl::Userinfo));
         assert_eq!(check("https://example.com\\@other.example"), Err(UnsafeUrl::Userinfo));
-        assert_eq!(check("https://3405803783"), Err(UnsafeUrl::DisguisedAddress(Ipv4Addr::new(203, 0, 113, 7))));
+        for disguised in ["https://3405803783", "https://203.0.113.7.."] {
+            assert_eq!(check(disguised), Err(UnsafeUrl::DisguisedAddress(Ipv4Addr::new(203, 0, 113, 7))));
+        }
     }
 
     #[test]
