@@ -6,10 +6,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
 
 use crate::ids::JobId;
-use crate::outbound::redact;
+use crate::outbound::redact_start;
 
 /// Shorter strings of a spec are ordinary words, which an error message needs.
-const SHORTEST_SECRET: usize = 12;
+const SHORTEST_SECRET: usize = 7;
 
 /// A JSON object whose values are kept as they were written, so that no number loses a digit.
 pub type Spec = BTreeMap<String, Box<RawValue>>;
@@ -41,7 +41,7 @@ impl JobOrder {
 
     /// The spec's string values, any of which may be a credential. They are found in its text, as a spec may hold
     /// numbers that do not parse.
-    pub fn strings(&self, shortest: usize) -> Vec<String> {
+    pub fn strings(&self) -> Vec<String> {
         let mut strings = Vec::new();
         for value in self.spec.values() {
             let mut rest = value.get();
@@ -52,7 +52,8 @@ impl JobOrder {
                 rest = quoted.get(string.get().len()..).unwrap_or_default();
                 let is_key = rest.trim_start().starts_with(':');
                 let text = serde_json::from_str::<String>(string.get()).ok();
-                strings.extend(text.filter(|text| !is_key && text.len() >= shortest && text != self.job.as_str()));
+                strings
+                    .extend(text.filter(|text| !is_key && text.len() >= SHORTEST_SECRET && text != self.job.as_str()));
             }
         }
         strings
@@ -60,11 +61,7 @@ impl JobOrder {
 
     /// Masks the spec's strings in the start of an answer that may echo them, and drops the rest of it.
     pub fn redact(&self, text: &str) -> String {
-        let strings = self.strings(SHORTEST_SECRET);
-        // Work grows with strings times text. A secret that starts in the part that is quoted also ends in this one.
-        let reach = 1024 + 3 * strings.iter().map(String::len).max().unwrap_or(0);
-        let start = text.get(..text.floor_char_boundary(reach)).unwrap_or_default();
-        redact(start, strings.iter().map(String::as_str))
+        redact_start(text, &self.strings())
     }
 }
 
@@ -88,5 +85,11 @@ mod tests {
     fn an_echo_of_the_spec_is_masked() {
         let order = order(r#"{"env":{"TOKEN":["ghs_0123456789abcdef", 1e400]},"mode":"coding"}"#);
         assert_eq!(order.redact("bad mode coding with ghs_0123456789abcdef"), "bad mode coding with ***");
+    }
+
+    #[test]
+    fn so_is_a_short_string_and_an_echo_that_was_cut() {
+        let order = order(r#"{"password":"hunter2","token":"ghs_0123456789abcdef"}"#);
+        assert_eq!(order.redact("bad hunter2 and ghs_0123456789ab..."), "bad *** and ***...");
     }
 }

@@ -4,6 +4,7 @@ mod backoff;
 mod cause;
 pub mod hosts;
 mod limiter;
+mod redact;
 mod text;
 mod url_policy;
 
@@ -16,7 +17,8 @@ pub use backoff::{backoff, retry_after};
 pub use cause::FailureCause;
 use limiter::Permit;
 pub use limiter::{Lane, Limiter};
-pub use text::{encode_component, excerpt, redact};
+pub use redact::{redact, redact_start};
+pub use text::{encode_component, excerpt};
 pub use url_policy::{UnsafeUrl, UrlPolicy};
 
 use crate::host::{ByteStream, FetchRequest, FetchResponse, Headers, Host, NetworkError, header};

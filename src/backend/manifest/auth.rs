@@ -10,11 +10,10 @@ use serde_json::Value;
 
 use super::PoolError;
 use super::http::{Http, base_headers};
-use super::mask::quote;
 use super::template::set_header;
 use crate::config::manifest::{Auth, SecretRef};
 use crate::host::{FetchRequest, Headers, Task};
-use crate::outbound::{Answer, Budget, CallError, retry_after};
+use crate::outbound::{Answer, Budget, CallError};
 use crate::secret::Secrets;
 use crate::time::Timestamp;
 
@@ -125,8 +124,7 @@ impl Credentials {
     fn read_grant(&self, answer: &Answer, now: Timestamp) -> Result<(String, Duration), PoolError> {
         let status = answer.status;
         if !answer.is_success() {
-            let retry_after = retry_after(answer, now);
-            return Err(PoolError::Refused { status, quote: quote(&answer.text(), &self.values()), retry_after });
+            return Err(PoolError::refused(answer, &self.values(), now));
         }
         // A 2xx is never quoted: it may hold a token under another name.
         let granted: Value = serde_json::from_slice(&answer.body).unwrap_or_default();

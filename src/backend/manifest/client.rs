@@ -4,17 +4,14 @@ use serde_json::Value;
 
 use super::PoolError;
 use super::auth::{Credentials, Signature};
+use super::error::quote;
 use super::http::{Exchange, Http};
 use super::mapping::{self, Reading};
-use super::mask::quote;
 use super::template::{Variables, render};
 use crate::backend::JobOrder;
 use crate::config::manifest::{Manifest, RequestTemplate};
-use crate::outbound::{Answer, Budget, Lane, Outbound, UrlPolicy, redact, retry_after};
+use crate::outbound::{Answer, Budget, Lane, Outbound, UrlPolicy, redact};
 use crate::secret::Secrets;
-
-/// Shorter strings of a spec are ordinary words, which an error message needs.
-const SHORTEST_SPEC_SECRET: usize = 7;
 
 pub struct PoolClient {
     pub(super) manifest: Manifest,
@@ -48,7 +45,7 @@ impl PoolClient {
         // These two statuses need no body. A 200 without JSON is more likely a login page than a running job.
         let has_no_news = matches!(answer.status, 202 | 204) && answer.body.is_empty();
         let Some(body) = json(&answer).or(has_no_news.then_some(Value::Null)) else {
-            let fault = format!("is not JSON: {}", quote(&answer.text(), &secrets));
+            let fault = format!("is not JSON: {}", quote(&answer, &secrets));
             return Err(PoolError::Unreadable { status: answer.status, fault });
         };
         Ok(mapping::read(&self.manifest.response, &body, &|text| redact(text, secrets.iter().map(String::as_str))))
@@ -85,7 +82,7 @@ impl PoolClient {
                     if had_token && !was_seen_other && std::mem::take(&mut may_renew) {
                         continue;
                     }
-                    let of_spec = order.map(|order| order.strings(SHORTEST_SPEC_SECRET)).unwrap_or_default();
+                    let of_spec = order.map(JobOrder::strings).unwrap_or_default();
                     self.refusal(&answer, &[signature.secrets, of_spec].concat())
                 }
                 Err(error) => error,
@@ -95,8 +92,7 @@ impl PoolClient {
     }
 
     pub(super) fn refusal(&self, answer: &Answer, secrets: &[String]) -> PoolError {
-        let retry_after = retry_after(answer, self.http.outbound.host.now());
-        PoolError::Refused { status: answer.status, quote: quote(&answer.text(), secrets), retry_after }
+        PoolError::refused(answer, secrets, self.http.outbound.host.now())
     }
 }
 

@@ -2,7 +2,10 @@
 
 use std::time::Duration;
 
-use crate::outbound::{CallError, UnsafeUrl};
+use crate::outbound::{Answer, CallError, UnsafeUrl, excerpt, redact_start, retry_after};
+use crate::time::Timestamp;
+
+const QUOTED_CHARS: usize = 300;
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum PoolError {
@@ -29,7 +32,16 @@ pub enum PoolError {
     Call(CallError),
 }
 
+/// An answer in one short line. It may echo the request.
+pub fn quote(answer: &Answer, secrets: &[String]) -> String {
+    excerpt(&redact_start(&answer.text(), secrets), QUOTED_CHARS)
+}
+
 impl PoolError {
+    pub(super) fn refused(answer: &Answer, secrets: &[String], now: Timestamp) -> Self {
+        Self::Refused { status: answer.status, quote: quote(answer, secrets), retry_after: retry_after(answer, now) }
+    }
+
     /// Whether the pool may have acted on the request.
     pub fn is_ambiguous(&self) -> bool {
         match self {

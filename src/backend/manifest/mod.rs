@@ -7,7 +7,6 @@ mod effects;
 mod error;
 mod http;
 mod mapping;
-mod mask;
 mod shapes;
 mod template;
 
