@@ -56,6 +56,11 @@ pub fn join_path(parent: &str, child: &str) -> String {
     format!("{parent}{dot}{child}")
 }
 
+/// Without what a copy from a terminal, an editor or a web page leaves around a value.
+pub fn trim(pasted: &str) -> &str {
+    pasted.trim_matches(|c: char| c.is_whitespace() || matches!(c, '\u{feff}' | '\u{200b}'))
+}
+
 /// Reads a request body, which is always a JSON object.
 pub fn parse_body<T: DeserializeOwned>(body: &[u8]) -> Result<T, Invalid> {
     let mut reader = serde_json::Deserializer::from_str(object_text(body)?);
@@ -77,7 +82,7 @@ fn object_text(body: &[u8]) -> Result<&str, Invalid> {
 }
 
 /// serde's own depth limit does not reach the opaque values that are kept as raw text.
-pub fn nests_deeper_than(json: &str, limit: usize) -> bool {
+fn nests_deeper_than(json: &str, limit: usize) -> bool {
     let (mut depth, mut in_string, mut escaped) = (0_usize, false, false);
     for byte in json.bytes() {
         match byte {

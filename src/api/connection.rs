@@ -173,7 +173,9 @@ fn secret_notices(config: &PoolConfig, secrets: &Secrets, now: Timestamp) -> Vec
         Some((false, when)) => notice("token_expired", format!("apiToken expired at {when}. {USE_A_LASTING_ONE}")),
         None => {}
     }
-    if credentials.eks.is_some() && secrets.get("awsSessionToken").is_some_and(|token| !token.trim().is_empty()) {
+    if credentials.eks.is_some()
+        && secrets.get("awsSessionToken").is_some_and(|token| !crate::input::trim(token).is_empty())
+    {
         notice(
             "token_expires",
             "Keys that come with an awsSessionToken expire within hours; rotate them before.".into(),

@@ -3,10 +3,10 @@
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::rules::{Findings, Rule, trim};
+use super::rules::{Findings, Rule};
 use super::{BackendConfig, PoolConfig, api_server, consistency, fields, manifest};
 use crate::ids::WorkspaceId;
-use crate::input::{Invalid, Issue};
+use crate::input::{Invalid, Issue, trim};
 use crate::kube::TRUSTED_ROUTES;
 use crate::outbound::UrlPolicy;
 use crate::secret::Secrets;

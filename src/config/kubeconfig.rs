@@ -6,9 +6,8 @@ use serde::Serialize;
 use serde_json::{Value, json};
 use url::Url;
 
-use super::rules::trim;
 use super::{Notice, api_server};
-use crate::input::Invalid;
+use crate::input::{Invalid, trim};
 use crate::kube::{TRUSTED_ROUTES, names};
 use crate::yaml;
 

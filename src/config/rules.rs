@@ -6,7 +6,7 @@ use serde_json::{Map, Value};
 
 use super::Notice;
 use super::spelling::closest;
-use crate::input::{Invalid, Issue, join_path};
+use crate::input::{Invalid, Issue, join_path, trim};
 use crate::kube::{names, quantity};
 
 /// More than anyone reads, and a bound on the answer's size.
@@ -80,7 +80,7 @@ impl Findings {
     }
 
     /// The fields that `value` has of those listed, cleaned.
-    pub fn known_fields(&mut self, path: &str, given: &Map<String, Value>, fields: &[Field]) -> Map<String, Value> {
+    fn known_fields(&mut self, path: &str, given: &Map<String, Value>, fields: &[Field]) -> Map<String, Value> {
         let mut kept = Map::new();
         for field in fields {
             let at = join_path(path, field.name);
@@ -185,11 +185,6 @@ impl Findings {
         kept.extend(others);
         kept
     }
-}
-
-/// Without what a copy from a terminal, an editor or a web page leaves around a value.
-pub fn trim(pasted: &str) -> &str {
-    pasted.trim_matches(|c: char| c.is_whitespace() || matches!(c, '\u{feff}' | '\u{200b}'))
 }
 
 fn below(path: &str, key: &str) -> String {

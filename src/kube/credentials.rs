@@ -6,6 +6,7 @@ use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use super::eks::Signer;
 use crate::config::{ClusterConfig, EksConfig};
 use crate::host::Headers;
+use crate::input::trim;
 use crate::secret::Secrets;
 use crate::time::Timestamp;
 
@@ -85,10 +86,6 @@ impl Credentials {
     }
 }
 
-fn trim(pasted: &str) -> &str {
-    pasted.trim_matches(|character: char| character.is_whitespace() || character == '\u{feff}')
-}
-
 /// When a JWT says that it expires. The signature is not checked, so this is for telling people, not for trusting.
 pub fn token_expiry(token: &str) -> Option<Timestamp> {
     let claims = URL_SAFE_NO_PAD.decode(token.split('.').nth(1)?.trim_end_matches('=')).ok()?;
@@ -112,6 +109,7 @@ mod tests {
     #[test]
     fn a_pasted_token_is_trimmed() {
         assert_eq!(bearer("\u{feff} abc.def\r\n"), Ok("abc.def".to_owned()));
+        assert_eq!(bearer("abc.def\u{200b}"), Ok("abc.def".to_owned()));
     }
 
     #[test]

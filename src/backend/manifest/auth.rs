@@ -13,6 +13,7 @@ use super::http::{Http, base_headers};
 use super::template::set_header;
 use crate::config::manifest::{Auth, SecretRef};
 use crate::host::{FetchRequest, Headers, Task};
+use crate::input::trim;
 use crate::outbound::{Answer, Budget, CallError};
 use crate::secret::Secrets;
 use crate::time::Timestamp;
@@ -148,7 +149,7 @@ impl Credentials {
 
     /// HTTP drops the white space around a header's value, so a pasted line end is dropped here too.
     fn header_secret(&self, secret: &SecretRef) -> Result<&str, PoolError> {
-        let value = self.secret(secret)?.trim_start_matches('\u{feff}').trim();
+        let value = trim(self.secret(secret)?);
         let fault = || PoolError::Unusable(format!("the secret {} must be one line of ASCII text", secret.key));
         Some(value).filter(|value| is_header_value(value)).ok_or_else(fault)
     }

@@ -5,7 +5,8 @@ use serde_json::Value;
 use super::{Auth, Manifest};
 use crate::config::fields::{LIMITS, demand, length, one_of};
 use crate::config::rules::Rule::{Kubernetes, List, Object, Text, Verbatim, Whole};
-use crate::config::rules::{Field, Findings, Rule, optional, required, trim};
+use crate::config::rules::{Field, Findings, Rule, optional, required};
+use crate::input::trim;
 
 /// The runtime sets these itself, from the URL and the body.
 const RESERVED_HEADERS: [&str; 5] = ["host", "content-length", "transfer-encoding", "connection", "upgrade"];
