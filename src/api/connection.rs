@@ -8,9 +8,8 @@ use serde_json::Value;
 use super::Response;
 use super::call::{Call, Reply};
 use super::error::ApiError;
-use crate::config::{self, BackendConfig, Checked, ConfigError, Notice, PoolConfig};
+use crate::config::{self, Checked, ConfigError, Notice, PoolConfig};
 use crate::input::Invalid;
-use crate::kube::Credentials;
 use crate::secret::Secrets;
 use crate::time::Timestamp;
 use crate::workspace::{Connection, WorkspaceError};
@@ -128,7 +127,7 @@ pub fn import(call: &Call) -> Reply {
 
 fn save(call: &Call, status: u16, config: PoolConfig, secrets: Secrets, mut notices: Vec<Notice>) -> Reply {
     config.check_secrets(&secrets)?;
-    notices.extend(secret_notices(&config, &secrets, call.workspace.host.now()));
+    notices.extend(config.secret_notices(&secrets, call.workspace.host.now()));
     let connection = call.workspace.connect(config, secrets)?;
     Ok(Response::json(status, &ConnectionView::new(&connection, Some(notices))))
 }
@@ -153,36 +152,4 @@ fn over_stored(
             Ok(given)
         }
     }
-}
-
-fn secret_notices(config: &PoolConfig, secrets: &Secrets, now: Timestamp) -> Vec<Notice> {
-    const USE_A_LASTING_ONE: &str = "The Secret in deploy/rbac.yaml holds a token that does not expire.";
-    let credentials = match &config.backend {
-        BackendConfig::Cluster(cluster) => Credentials::new(cluster, secrets.clone()),
-        BackendConfig::Manifest(_) => return Vec::new(),
-    };
-    let mut notices = Vec::new();
-    let mut notice = |code, message| notices.push(Notice { code, message });
-    if let Err(fault) = credentials.headers(now) {
-        notice("unusable_secret", format!("No request can be sent, as {fault}."));
-    } else if credentials.is_still_encoded() {
-        notice("unusable_secret", "The secret apiToken looks like a Secret's data.token: decode its base64.".into());
-    }
-    match credentials.expiry().map(|expiry| (expiry > now, expiry.rfc3339())) {
-        Some((true, when)) => notice("token_expires", format!("apiToken expires at {when}. {USE_A_LASTING_ONE}")),
-        Some((false, when)) => notice("token_expired", format!("apiToken expired at {when}. {USE_A_LASTING_ONE}")),
-        None => {}
-    }
-    if credentials.eks.is_some()
-        && secrets.get("awsSessionToken").is_some_and(|token| !crate::input::trim(token).is_empty())
-    {
-        notice(
-            "token_expires",
-            "Keys that come with an awsSessionToken expire within hours; rotate them before.".into(),
-        );
-    }
-    if !credentials.access && secrets.get("accessClientId").is_some() {
-        notice("unused_secret", "accessClientId and accessClientSecret are sent only with access: true.".into());
-    }
-    notices
 }

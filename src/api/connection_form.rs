@@ -7,6 +7,9 @@ use serde_json::{Value, json};
 
 use super::Response;
 use super::call::{Call, Reply};
+use crate::config::secrets::{
+    ACCESS_CLIENT_ID, ACCESS_CLIENT_SECRET, API_TOKEN, AWS_KEY_ID, AWS_SECRET_KEY, AWS_SESSION_TOKEN,
+};
 use crate::config::{ConfigError, PoolConfig};
 use crate::workspace::Connection;
 
@@ -34,7 +37,7 @@ const CLUSTER: &[FormField] = &[
 ];
 
 const TOKEN: &[FormField] =
-    &[field("apiToken", "ServiceAccount token", "deploy/rbac.yaml makes one with the least rights.")
+    &[field(API_TOKEN, "ServiceAccount token", "deploy/rbac.yaml makes one with the least rights.")
         .secret()
         .required()];
 
@@ -42,15 +45,15 @@ const AWS: &[FormField] = &[
     field("region", "Region", "The cluster's region.").example("eu-west-1").required(),
     field("clusterName", "Cluster name", "Its name in EKS, not its ARN.").required(),
     field("stsHost", "STS host", "Defaults to sts.{region}.amazonaws.com."),
-    field("awsAccessKeyId", "AWS access key ID", "Of an identity that the cluster knows.").secret().required(),
-    field("awsSecretAccessKey", "AWS secret access key", "Signs tokens, and is never sent.").secret().required(),
-    field("awsSessionToken", "AWS session token", "Only for temporary keys.").secret(),
+    field(AWS_KEY_ID, "AWS access key ID", "Of an identity that the cluster knows.").secret().required(),
+    field(AWS_SECRET_KEY, "AWS secret access key", "Signs tokens, and is never sent.").secret().required(),
+    field(AWS_SESSION_TOKEN, "AWS session token", "Only for temporary keys.").secret(),
 ];
 
 const ROUTE: &[FormField] = &[
     field("access", "Behind Cloudflare Access", "Sends the service token below with each request.").of("checkbox"),
-    field("accessClientId", "Access client ID", "Required behind Access.").secret(),
-    field("accessClientSecret", "Access client secret", "Required behind Access.").secret(),
+    field(ACCESS_CLIENT_ID, "Access client ID", "Required behind Access.").secret(),
+    field(ACCESS_CLIENT_SECRET, "Access client secret", "Required behind Access.").secret(),
     field("binding", "Workers VPC binding", "Fetches through this binding. CLUSTER_BINDINGS must allow it."),
 ];
 

@@ -11,6 +11,7 @@ use super::connection::ConnectionView;
 use crate::apply::ApplyResult;
 use crate::apply::setup::PoolObjects;
 use crate::backend::TestResult;
+use crate::config::secrets::API_TOKEN;
 use crate::config::{self, BackendConfig, Checked};
 use crate::input::Invalid;
 use crate::kube::KubeClient;
@@ -66,11 +67,11 @@ pub async fn set_up(call: Call) -> Reply {
         );
     };
     let objects = PoolObjects::new(cluster, config.limits.max_runs, &quota.unwrap_or_default())?;
-    let Some(token) = one_off_token(token)? else {
+    let Some(token) = one_off_token(token.as_deref())? else {
         return Ok(Response::json(200, &SetupReport { yaml: Some(objects.yaml), ..SetupReport::default() }));
     };
     let secrets = secrets.unwrap_or_default();
-    let with_token = secrets.clone().merged(Secrets::from_iter([("apiToken".to_owned(), token)]));
+    let with_token = secrets.clone().with(API_TOKEN, &token);
     config.check_secrets(&with_token)?;
     let admin = KubeClient::new(workspace.outbound.clone(), cluster, with_token);
     let SetUp { report, tested } =

@@ -9,14 +9,10 @@ use crate::ids::WorkspaceId;
 use crate::input::{Invalid, Issue, trim};
 use crate::kube::TRUSTED_ROUTES;
 use crate::outbound::UrlPolicy;
-use crate::secret::Secrets;
 use crate::settings::Settings;
 
 /// The config and its sealed secrets share one SQL row, and every pod's manifest repeats much of the config.
 const MAX_CONFIG_BYTES: usize = 256 * 1024;
-const MAX_SECRETS_BYTES: usize = 256 * 1024;
-const MAX_SECRETS: usize = 256;
-const MAX_SECRET_KEY_BYTES: usize = 256;
 
 /// Something that was accepted, but is worth knowing.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -112,24 +108,6 @@ pub fn unknown_keys<'a>(given: impl Iterator<Item = &'a str>, known: &[&str]) ->
     let mut findings = Findings::default();
     given.filter(|key| !known.contains(key)).for_each(|key| findings.unknown_key("", key, known));
     findings.notices
-}
-
-impl PoolConfig {
-    /// Only the keys count: whether a value works is the connection test's to say.
-    pub fn check_secrets(&self, secrets: &Secrets) -> Result<(), ConfigError> {
-        let bytes: usize = secrets.exposed().map(|(key, value)| key.len() + value.len()).sum();
-        if secrets.keys().count() > MAX_SECRETS || bytes > MAX_SECRETS_BYTES {
-            let fault = format!("must be at most {MAX_SECRETS}, of {MAX_SECRETS_BYTES} bytes in all");
-            return Err(Invalid::at("secrets", fault).into());
-        }
-        if secrets.keys().any(|key| key.len() > MAX_SECRET_KEY_BYTES) {
-            let fault = format!("has a key of more than {MAX_SECRET_KEY_BYTES} bytes; keys are shown, unlike values");
-            return Err(Invalid::at("secrets", fault).into());
-        }
-        let missing = self.summary().secret_keys.into_iter().filter(|key| secrets.get(key).is_none());
-        let missing: Vec<_> = missing.map(str::to_owned).collect();
-        if missing.is_empty() { Ok(()) } else { Err(ConfigError::MissingSecrets(missing)) }
-    }
 }
 
 fn keys(object: &Value) -> impl Iterator<Item = &str> {

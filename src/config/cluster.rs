@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
+use super::secrets::{self, ACCESS_CLIENT_ID, ACCESS_CLIENT_SECRET};
 use crate::input::Invalid;
 
 pub const DEFAULT_VARIANT: &str = "default";
@@ -233,10 +234,8 @@ impl ClusterConfig {
     }
 
     pub(super) fn secret_keys(&self) -> Vec<&'static str> {
-        let identity: &[&str] =
-            if self.eks.is_some() { &["awsAccessKeyId", "awsSecretAccessKey"] } else { &["apiToken"] };
-        let access: &[&str] = if self.access { &["accessClientId", "accessClientSecret"] } else { &[] };
-        [identity, access].concat()
+        let access: &[&str] = if self.access { &[ACCESS_CLIENT_ID, ACCESS_CLIENT_SECRET] } else { &[] };
+        [secrets::of_identity(self.eks.is_some()), access].concat()
     }
 
     /// A binding counts, as it decides where the URL leads.

@@ -6,7 +6,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 use url::Url;
 
-use super::{Notice, api_server};
+use super::{Notice, api_server, secrets};
 use crate::input::{Invalid, trim};
 use crate::kube::{TRUSTED_ROUTES, names};
 use crate::yaml;
@@ -81,16 +81,16 @@ pub fn import(text: &str, context: Option<&str>) -> Result<Import, Invalid> {
         ("namespace", Some(import.namespace(context))),
         ("image", None),
     ];
-    let (kind, secrets): (_, &[_]) = if let Some(EksIdentity { region, cluster_name, assumes_role }) = eks {
+    let kind = if let Some(EksIdentity { region, cluster_name, assumes_role }) = eks {
         import.aws_credentials(assumes_role);
         fields.extend([("region", region), ("clusterName", cluster_name)]);
-        ("eks", &["awsAccessKeyId", "awsSecretAccessKey"])
+        "eks"
     } else {
         import.credentials(user);
-        ("kubernetes", &["apiToken"])
+        "kubernetes"
     };
     import.missing_required.extend(fields.iter().filter(|(_, value)| value.is_none()).map(|(key, _)| *key));
-    import.missing_required.extend(secrets);
+    import.missing_required.extend(secrets::of_identity(kind == "eks"));
     let payload: Value = fields.into_iter().filter_map(|(key, value)| Some((key, value?))).collect();
     import.config = json!({"kind": kind, kind: payload});
     Ok(import)

@@ -11,6 +11,7 @@ pub mod manifest;
 mod rules;
 #[cfg(test)]
 pub mod schema;
+pub mod secrets;
 mod spelling;
 #[cfg(test)]
 mod tests;

@@ -4,19 +4,20 @@ use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 
 use super::eks::Signer;
+use crate::config::secrets::{
+    ACCESS_CLIENT_ID, ACCESS_CLIENT_SECRET, API_TOKEN, AWS_KEY_ID, AWS_SECRET_KEY, AWS_SESSION_TOKEN,
+};
 use crate::config::{ClusterConfig, EksConfig};
 use crate::host::Headers;
 use crate::input::trim;
 use crate::secret::Secrets;
 use crate::time::Timestamp;
 
-const API_TOKEN: &str = "apiToken";
-
 #[derive(Clone)]
 pub struct Credentials {
     pub secrets: Secrets,
     pub eks: Option<EksConfig>,
-    pub access: bool,
+    access: bool,
 }
 
 impl Credentials {
@@ -26,8 +27,7 @@ impl Credentials {
 
     /// The same way in, under another Kubernetes identity.
     pub fn with_token(self, token: &str) -> Self {
-        let token = Secrets::from_iter([(API_TOKEN.to_owned(), token.to_owned())]);
-        Self { secrets: self.secrets.merged(token), eks: None, access: self.access }
+        Self { secrets: self.secrets.with(API_TOKEN, token), eks: None, access: self.access }
     }
 
     /// The error names the secret at fault, and never quotes it.
@@ -35,7 +35,7 @@ impl Credentials {
         let mut headers = vec![("authorization".to_owned(), format!("Bearer {}", self.bearer(now)?))];
         if self.access {
             for (name, key) in
-                [("cf-access-client-id", "accessClientId"), ("cf-access-client-secret", "accessClientSecret")]
+                [("cf-access-client-id", ACCESS_CLIENT_ID), ("cf-access-client-secret", ACCESS_CLIENT_SECRET)]
             {
                 headers.push((name.to_owned(), self.word(key)?.to_owned()));
             }
@@ -45,17 +45,20 @@ impl Credentials {
 
     pub fn bearer(&self, now: Timestamp) -> Result<String, String> {
         let Some(eks) = &self.eks else { return self.word(API_TOKEN).map(str::to_owned) };
-        let has_session = self.secrets.get("awsSessionToken").is_some_and(|token| !trim(token).is_empty());
         let regional_host = || format!("sts.{}.amazonaws.com", eks.region);
         let signer = Signer {
             region: &eks.region,
             cluster_name: &eks.cluster_name,
             sts_host: &eks.sts_host.as_deref().map_or_else(regional_host, str::to_ascii_lowercase),
-            key_id: self.word("awsAccessKeyId")?,
-            secret_key: self.word("awsSecretAccessKey")?,
-            session_token: has_session.then(|| self.word("awsSessionToken")).transpose()?,
+            key_id: self.word(AWS_KEY_ID)?,
+            secret_key: self.word(AWS_SECRET_KEY)?,
+            session_token: self.has_session_token().then(|| self.word(AWS_SESSION_TOKEN)).transpose()?,
         };
         Ok(signer.token(now))
+    }
+
+    pub fn has_session_token(&self) -> bool {
+        self.secrets.get(AWS_SESSION_TOKEN).is_some_and(|token| !trim(token).is_empty())
     }
 
     pub fn expiry(&self) -> Option<Timestamp> {
@@ -68,26 +71,30 @@ impl Credentials {
         self.word(API_TOKEN).is_ok_and(|token| token.starts_with("ZXlK"))
     }
 
-    /// A secret that is one word of printable ASCII, which is safe in a header.
     fn word(&self, key: &str) -> Result<&str, String> {
-        let value = trim(self.secrets.get(key).ok_or_else(|| format!("the secret {key} is missing"))?);
-        let fault = if value.is_empty() {
-            "is empty"
-        } else if value.starts_with("Bearer ") || value.to_ascii_lowercase().starts_with("cf-access-client-") {
-            "starts with a header's name or scheme, where only the value belongs"
-        } else if value.contains(char::is_whitespace) {
-            "has a space or a line break inside, as happens when a terminal wraps it"
-        } else if !value.bytes().all(|byte| byte.is_ascii_graphic()) {
-            "holds a character that an HTTP header cannot carry"
-        } else {
-            return Ok(value);
-        };
-        Err(format!("the secret {key} {fault}"))
+        let value = self.secrets.get(key).ok_or("is missing").and_then(header_word);
+        value.map_err(|fault| format!("the secret {key} {fault}"))
+    }
+}
+
+/// A pasted credential as one word of printable ASCII, which is safe in a header.
+pub fn header_word(pasted: &str) -> Result<&str, &'static str> {
+    let value = trim(pasted);
+    if value.is_empty() {
+        Err("is empty")
+    } else if value.starts_with("Bearer ") || value.to_ascii_lowercase().starts_with("cf-access-client-") {
+        Err("starts with a header's name or scheme, where only the value belongs")
+    } else if value.contains(char::is_whitespace) {
+        Err("has a space or a line break inside, as happens when a terminal wraps it")
+    } else if !value.bytes().all(|byte| byte.is_ascii_graphic()) {
+        Err("holds a character that an HTTP header cannot carry")
+    } else {
+        Ok(value)
     }
 }
 
 /// When a JWT says that it expires. The signature is not checked, so this is for telling people, not for trusting.
-pub fn token_expiry(token: &str) -> Option<Timestamp> {
+fn token_expiry(token: &str) -> Option<Timestamp> {
     let claims = URL_SAFE_NO_PAD.decode(token.split('.').nth(1)?.trim_end_matches('=')).ok()?;
     let seconds = serde_json::from_slice::<serde_json::Value>(&claims).ok()?.get("exp")?.as_i64()?;
     seconds.checked_mul(1000).map(Timestamp)
@@ -130,7 +137,7 @@ mod tests {
 
     #[test]
     fn the_service_token_is_sent_only_with_access_on() {
-        let off = credentials(&[(API_TOKEN, "t"), ("accessClientId", "id.access\n"), ("accessClientSecret", "s")]);
+        let off = credentials(&[(API_TOKEN, "t"), (ACCESS_CLIENT_ID, "id.access\n"), (ACCESS_CLIENT_SECRET, "s")]);
         assert_eq!(off.headers(Timestamp(0)).unwrap().len(), 1);
         let headers = Credentials { access: true, ..off }.with_token("once").headers(Timestamp(0)).unwrap();
         let lines: Vec<_> = headers.iter().map(|(name, value)| format!("{name}: {value}")).collect();

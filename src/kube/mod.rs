@@ -11,6 +11,6 @@ mod status;
 pub mod watch;
 
 pub use client::{ApiCall, KubeClient, KubeError};
-pub use credentials::{Credentials, token_expiry};
+pub use credentials::{Credentials, header_word};
 pub use foreign::{Foreign, TRUSTED_ROUTES};
 pub use status::{Refusal, Status};

@@ -38,6 +38,11 @@ impl Secrets {
         self.0.iter().map(|(key, value)| (key.as_str(), value.expose_secret()))
     }
 
+    pub fn with(mut self, key: &str, value: &str) -> Self {
+        self.0.insert(key.to_owned(), value.into());
+        self
+    }
+
     /// These secrets, with `newer` added over them.
     pub fn merged(mut self, newer: Self) -> Self {
         self.0.extend(newer.0);

@@ -11,9 +11,7 @@ use crate::apply::{self, ApplyReport, ApplyRequest, Operation};
 use crate::config::BackendConfig;
 use crate::ids::ApplyId;
 use crate::input::Invalid;
-use crate::kube::{Credentials, KubeClient};
-use crate::secret::Secrets;
-use crate::time::Timestamp;
+use crate::kube::{KubeClient, header_word};
 
 /// Each holds its objects in memory.
 const MAX_IN_FLIGHT: usize = 16;
@@ -54,7 +52,7 @@ impl Applies {
 
 impl Workspace {
     pub async fn apply(self: &Rc<Self>, mut request: ApplyRequest) -> Result<ApplyReport, WorkspaceError> {
-        let (id, token) = (request.apply_id.take(), one_off_token(request.token.take())?);
+        let (id, token) = (request.apply_id.take(), one_off_token(request.token.take().as_deref())?);
         let plan = request.check()?;
         let connection = self.connection()?.ok_or(WorkspaceError::NoConnection)?;
         let BackendConfig::Cluster(cluster) = &connection.config.backend else {
@@ -88,9 +86,7 @@ impl Workspace {
 }
 
 /// An empty token is refused too: it mostly comes from an unset variable, and no token means something else.
-pub fn one_off_token(token: Option<String>) -> Result<Option<String>, Invalid> {
-    let Some(token) = token else { return Ok(None) };
-    let credentials = Credentials { secrets: Secrets::default(), eks: None, access: false }.with_token(&token);
-    let bearer = credentials.bearer(Timestamp::default());
-    bearer.map(Some).map_err(|fault| Invalid::at("token", fault.trim_start_matches("the secret apiToken ")))
+pub fn one_off_token(token: Option<&str>) -> Result<Option<String>, Invalid> {
+    let word = token.map(header_word).transpose().map_err(|fault| Invalid::at("token", fault))?;
+    Ok(word.map(str::to_owned))
 }

@@ -8,6 +8,7 @@ use crate::apply::ApplyReport;
 use crate::apply::setup::PoolObjects;
 use crate::backend::TestResult;
 use crate::config::PoolConfig;
+use crate::config::secrets::API_TOKEN;
 use crate::kube::KubeClient;
 use crate::secret::Secrets;
 
@@ -36,7 +37,7 @@ impl Workspace {
         let Some(token) = token else { return Ok(SetUp { report, tested: None }) };
         // The workspace may have been deleted meanwhile.
         self.record()?;
-        let secrets = secrets.merged(Secrets::from_iter([("apiToken".to_owned(), token)]));
+        let secrets = secrets.with(API_TOKEN, &token);
         let connection = self.connect(config, secrets.clone())?;
         let mut pauses = PAUSES_BETWEEN_TESTS.into_iter();
         loop {

@@ -1,0 +1,72 @@
+//! The secrets that go with a config: their names for a cluster, and what is checked when they are written.
+
+use super::{BackendConfig, ConfigError, Notice, PoolConfig};
+use crate::input::Invalid;
+use crate::kube::Credentials;
+use crate::secret::Secrets;
+use crate::time::Timestamp;
+
+pub const API_TOKEN: &str = "apiToken";
+pub const ACCESS_CLIENT_ID: &str = "accessClientId";
+pub const ACCESS_CLIENT_SECRET: &str = "accessClientSecret";
+pub const AWS_KEY_ID: &str = "awsAccessKeyId";
+pub const AWS_SECRET_KEY: &str = "awsSecretAccessKey";
+pub const AWS_SESSION_TOKEN: &str = "awsSessionToken";
+
+/// They share one SQL row with the config.
+const MAX_SECRETS_BYTES: usize = 256 * 1024;
+const MAX_SECRETS: usize = 256;
+const MAX_SECRET_KEY_BYTES: usize = 256;
+
+/// Those with which a cluster's kind signs in.
+pub(super) fn of_identity(is_eks: bool) -> &'static [&'static str] {
+    if is_eks { &[AWS_KEY_ID, AWS_SECRET_KEY] } else { &[API_TOKEN] }
+}
+
+impl PoolConfig {
+    /// Only the keys count: whether a value works is the connection test's to say.
+    pub fn check_secrets(&self, secrets: &Secrets) -> Result<(), ConfigError> {
+        let bytes: usize = secrets.exposed().map(|(key, value)| key.len() + value.len()).sum();
+        if secrets.keys().count() > MAX_SECRETS || bytes > MAX_SECRETS_BYTES {
+            let fault = format!("must be at most {MAX_SECRETS}, of {MAX_SECRETS_BYTES} bytes in all");
+            return Err(Invalid::at("secrets", fault).into());
+        }
+        if secrets.keys().any(|key| key.len() > MAX_SECRET_KEY_BYTES) {
+            let fault = format!("has a key of more than {MAX_SECRET_KEY_BYTES} bytes; keys are shown, unlike values");
+            return Err(Invalid::at("secrets", fault).into());
+        }
+        let missing = self.summary().secret_keys.into_iter().filter(|key| secrets.get(key).is_none());
+        let missing: Vec<_> = missing.map(str::to_owned).collect();
+        if missing.is_empty() { Ok(()) } else { Err(ConfigError::MissingSecrets(missing)) }
+    }
+
+    /// What the values show without a call to the cluster.
+    pub fn secret_notices(&self, secrets: &Secrets, now: Timestamp) -> Vec<Notice> {
+        const USE_A_LASTING_ONE: &str = "The Secret in deploy/rbac.yaml holds a token that does not expire.";
+        let BackendConfig::Cluster(cluster) = &self.backend else { return Vec::new() };
+        let credentials = Credentials::new(cluster, secrets.clone());
+        let mut notices = Vec::new();
+        let mut notice = |code, message| notices.push(Notice { code, message });
+        if let Err(fault) = credentials.headers(now) {
+            notice("unusable_secret", format!("No request can be sent, as {fault}."));
+        } else if credentials.is_still_encoded() {
+            notice(
+                "unusable_secret",
+                "The secret apiToken looks like a Secret's data.token: decode its base64.".into(),
+            );
+        }
+        match credentials.expiry().map(|expiry| (expiry > now, expiry.rfc3339())) {
+            Some((true, when)) => notice("token_expires", format!("apiToken expires at {when}. {USE_A_LASTING_ONE}")),
+            Some((false, when)) => notice("token_expired", format!("apiToken expired at {when}. {USE_A_LASTING_ONE}")),
+            None => {}
+        }
+        if cluster.eks.is_some() && credentials.has_session_token() {
+            let message = "Keys that come with an awsSessionToken expire within hours; rotate them before.";
+            notice("token_expires", message.into());
+        }
+        if !cluster.access && secrets.get(ACCESS_CLIENT_ID).is_some() {
+            notice("unused_secret", "accessClientId and accessClientSecret are sent only with access: true.".into());
+        }
+        notices
+    }
+}
