@@ -2,9 +2,9 @@
 
 use serde_json::Value;
 
-use super::fields::Fields;
 use super::object::Object;
 use crate::input::{Invalid, Issue, join_path};
+use crate::kube::fields::Fields;
 use crate::yaml;
 
 const MAX_OBJECTS: usize = 200;
@@ -153,7 +153,7 @@ mod tests {
             (&["stringData", "pin"], json!(1234), "stringData.pin"),
         ] {
             let mut secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "a"}});
-            super::super::fields::set(&mut secret, pointer, value);
+            crate::kube::fields::set(&mut secret, pointer, value);
             assert_eq!(from_list(vec![secret]).err().unwrap().0[0].path, format!("objects.0.{path}"));
         }
     }

@@ -4,9 +4,9 @@ use serde::Serialize;
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
-use super::fields::{Fields, set};
 use super::object::{Object, is_built_in, is_empty, strip_bookkeeping};
 use super::patch::canonical;
+use crate::kube::fields::{Fields, set};
 use crate::kube::quantity::Quantity;
 
 const MAX_DIFFERENCES: usize = 100;

@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::fields::Fields;
+use crate::kube::fields::Fields;
 use crate::kube::{KubeError, Status};
 use crate::outbound::{CallError, excerpt, redact};
 

@@ -2,9 +2,9 @@
 
 use serde_json::Value;
 
-use super::fields::{Fields, is_true, words_of};
 use super::object::group_of;
 use super::readiness::{UNSEEN, Verdict};
+use crate::kube::fields::{Fields, is_true, words_of};
 
 pub const GROUP: &str = "kro.run";
 pub const DEFINITION: &str = "ResourceGraphDefinition";

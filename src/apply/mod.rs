@@ -3,7 +3,6 @@
 mod documents;
 mod drift;
 mod failure;
-mod fields;
 mod kro;
 mod object;
 mod patch;

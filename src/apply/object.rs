@@ -4,9 +4,9 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use serde_json::Value;
 
-use super::fields::{Fields, remove};
 use super::record;
 use crate::input::Invalid;
+use crate::kube::fields::{Fields, remove};
 use crate::kube::names::{is_dns_label, is_dns_subdomain};
 
 /// What the apiserver writes. Leaving it out lets the output of `kubectl get -o yaml` be applied again.

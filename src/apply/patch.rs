@@ -8,10 +8,10 @@ use base64::prelude::BASE64_STANDARD;
 use serde_json::{Map, Value, json};
 
 use super::drift::is_same_scalar;
-use super::fields::{Fields, remove, set};
 use super::object::{Object, is_built_in, texts};
 use super::policy::PatchType;
 use super::record::{self, merge_key};
+use crate::kube::fields::{Fields, remove, set};
 
 /// Maps that others write to as well. When one leaves the manifest, only our keys leave the object.
 const SHARED_MAPS: [&str; 4] = ["labels", "annotations", "data", "binaryData"];

@@ -2,8 +2,8 @@
 
 use serde_json::Value;
 
-use super::fields::{Fields, is_true, words_of};
 use super::object::group_of;
+use crate::kube::fields::{Fields, is_true, words_of};
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum Verdict {

@@ -5,7 +5,7 @@
 
 use serde_json::{Map, Value};
 
-use super::fields::Fields;
+use crate::kube::fields::Fields;
 
 pub const ANNOTATION: &str = "edgepool/applied-fields";
 /// All of an object's annotations share 256 KiB.

@@ -6,7 +6,6 @@ use futures_channel::oneshot;
 use serde_json::Value;
 
 use super::failure::{Failure, FailureCode};
-use super::fields::{Fields, remove};
 use super::object::strip_bookkeeping;
 use super::patch::recorded;
 use super::plan::Options;
@@ -14,6 +13,7 @@ use super::policy::ServerSidePolicy;
 use super::session::Session;
 use super::target::Target;
 use crate::kube::ApiCall;
+use crate::kube::fields::{Fields, remove};
 use crate::kube::quantity::Quantity;
 use crate::outbound::backoff;
 

@@ -9,7 +9,6 @@ use serde_json::{Value, json};
 
 use super::documents;
 use super::failure::{Failure, FailureCode};
-use super::fields::Fields;
 use super::plan::{Options, Plan};
 use super::policy::{ExistingResource, Policy, ProbePolicy};
 use super::report::ApplyReport;
@@ -17,6 +16,7 @@ use super::run::run_in;
 use super::session::{Cancellation, Session};
 use crate::config::{ClusterConfig, PodSecurity};
 use crate::input::Invalid;
+use crate::kube::fields::Fields;
 use crate::kube::{KubeClient, names, quantity};
 use crate::yaml;
 

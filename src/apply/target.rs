@@ -7,13 +7,13 @@ use http::Method;
 use serde_json::{Value, json};
 
 use super::failure::Failure;
-use super::fields::{Fields, remove, set};
 use super::object::Object;
 use super::patch::Patch;
 use super::plan::Options;
 use super::policy::{PatchType, ServerSidePolicy};
 use super::session::Session;
 use crate::kube::ApiCall;
+use crate::kube::fields::{Fields, remove, set};
 use crate::kube::names::MANAGER;
 use crate::outbound::encode_component;
 

@@ -5,13 +5,13 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::failure::{Failure, FailureCode, Stage};
-use super::fields::Fields;
 use super::kro;
 use super::object::is_built_in;
 use super::readiness::{self, Verdict};
 use super::session::Session;
 use super::target::Target;
 use crate::kube::ApiCall;
+use crate::kube::fields::Fields;
 use crate::outbound::encode_component;
 
 const POLL: Duration = Duration::from_secs(2);

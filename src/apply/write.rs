@@ -4,7 +4,6 @@ use serde_json::Value;
 
 use super::drift::Drift;
 use super::failure::{Failure, FailureCode};
-use super::fields::Fields;
 use super::patch::{Patch, recorded};
 use super::plan::Options;
 use super::policy::{ExistingResource, PatchType, Policy, ProbePolicy, ServerSidePolicy};
@@ -13,6 +12,7 @@ use super::report::Operation;
 use super::session::Session;
 use super::target::Target;
 use crate::kube::ApiCall;
+use crate::kube::fields::Fields;
 
 /// What was done, and the object as it is now.
 pub type Written = (Operation, Value);

@@ -5,6 +5,7 @@ use serde_json::Value;
 use super::cluster::{ClusterConfig, PodSecurity, Quantities, Resources};
 use super::rules::Findings;
 use super::{PoolLimits, typed};
+use crate::kube::fields::Fields;
 use crate::kube::names::{GIT_DIRECTORY, HARNESS_DIRECTORY, HARNESS_PROGRAM, SHM_DIRECTORY};
 use crate::kube::quantity::Quantity;
 
@@ -37,8 +38,7 @@ impl Review<'_> {
 
     fn unique(&mut self, items: &[(String, &Value)], key: &str) {
         for (position, (at, item)) in items.iter().enumerate() {
-            if let Some((first, _)) = items.iter().take(position).find(|(_, other)| text(other, key) == text(item, key))
-            {
+            if let Some((first, _)) = items.iter().take(position).find(|(_, other)| other.get(key) == item.get(key)) {
                 self.fault(&format!("{at}.{key}"), format!("is already that of {first}"));
             }
         }
@@ -49,7 +49,7 @@ impl Review<'_> {
         self.unique(&indexed("volumes", &self.cluster.volumes).collect::<Vec<_>>(), "name");
         for (at, sidecar) in indexed("sidecars", &self.cluster.sidecars) {
             let port = Some(u64::from(self.cluster.harness_port));
-            if list(sidecar, "ports").iter().any(|entry| entry.get("containerPort").and_then(Value::as_u64) == port) {
+            if sidecar.items("/ports").iter().any(|entry| entry.get("containerPort").and_then(Value::as_u64) == port) {
                 self.fault(&format!("{at}.ports"), "holds harnessPort, and a pod's containers share their ports");
             }
         }
@@ -61,9 +61,9 @@ impl Review<'_> {
         let harness = cluster.harness_image.as_ref().map(|_| (HARNESS_DIRECTORY, "harnessImage"));
         self.mounts_of("volumeMounts", &cluster.volume_mounts, &[shm, harness]);
         for (at, container) in self.containers.clone() {
-            let reads_git = cluster.git_credentials.iter().any(|git| git.container == text(container, "name"));
+            let reads_git = cluster.git_credentials.iter().any(|git| git.container == container.text("/name"));
             let git = reads_git.then_some((GIT_DIRECTORY, "gitCredentials"));
-            self.mounts_of(&format!("{at}.volumeMounts"), list(container, "volumeMounts"), &[git]);
+            self.mounts_of(&format!("{at}.volumeMounts"), container.items("/volumeMounts"), &[git]);
         }
     }
 
@@ -71,11 +71,11 @@ impl Review<'_> {
     fn mounts_of(&mut self, field: &str, mounts: &[Value], taken: &[Option<(&str, &str)>]) {
         self.unique(&indexed(field, mounts).collect::<Vec<_>>(), "mountPath");
         for (at, mount) in indexed(field, mounts) {
-            if !self.cluster.volumes.iter().any(|volume| text(volume, "name") == text(mount, "name")) {
+            if !self.cluster.volumes.iter().any(|volume| volume.text("/name") == mount.text("/name")) {
                 self.fault(&format!("{at}.name"), "must be the name of one of volumes");
             }
             for (directory, owner) in taken.iter().flatten() {
-                let below = text(mount, "mountPath").strip_prefix(directory);
+                let below = mount.text("/mountPath").strip_prefix(directory);
                 if below.is_some_and(|below| below.is_empty() || below.starts_with('/')) {
                     self.fault(&format!("{at}.mountPath"), format!("is within {directory}, which {owner} uses"));
                 }
@@ -151,7 +151,7 @@ impl Review<'_> {
         let cluster = self.cluster;
         for (index, credential) in cluster.git_credentials.iter().enumerate() {
             let (at, reader) = (format!("gitCredentials.{index}"), &credential.container);
-            if !cluster.sidecars.iter().any(|sidecar| text(sidecar, "name") == reader) {
+            if !cluster.sidecars.iter().any(|sidecar| sidecar.text("/name") == reader) {
                 self.fault(
                     &format!("{at}.container"),
                     format!("must name one of sidecars, and none is called {reader}"),
@@ -162,7 +162,7 @@ impl Review<'_> {
             }
             let shared = [("volumes", &cluster.volumes), ("env", &cluster.env), ("envFrom", &cluster.env_from)];
             let shared = shared.into_iter().flat_map(|(field, items)| indexed(field, items));
-            let others = self.containers.clone().into_iter().filter(|(_, other)| text(other, "name") != reader);
+            let others = self.containers.clone().into_iter().filter(|(_, other)| other.text("/name") != reader);
             for (user, _) in shared.chain(others).filter(|(_, item)| names_secret(item, &credential.name)) {
                 self.fault(&user, format!("uses the Secret of {at}, which only the sidecar {reader} may read"));
             }
@@ -216,14 +216,6 @@ fn indexed<'a>(field: &'a str, items: &'a [Value]) -> impl Iterator<Item = (Stri
     items.iter().enumerate().map(move |(index, item)| (format!("{field}.{index}"), item))
 }
 
-fn text<'a>(object: &'a Value, key: &str) -> &'a str {
-    object.get(key).and_then(Value::as_str).unwrap_or_default()
-}
-
-fn list<'a>(object: &'a Value, key: &str) -> &'a [Value] {
-    object.get(key).and_then(Value::as_array).map_or(&[], Vec::as_slice)
-}
-
 fn resources_of(container: &Value) -> Resources {
     container.get("resources").and_then(|resources| typed(resources).ok()).unwrap_or_default()
 }
@@ -242,7 +234,7 @@ fn names_secret(value: &Value, secret: &str) -> bool {
         Value::Array(items) => items.iter().any(|item| names_secret(item, secret)),
         Value::Object(fields) => fields.iter().any(|(key, inner)| {
             let is_reference = matches!(key.as_str(), "secret" | "secretRef" | "secretKeyRef");
-            is_reference && [text(inner, "name"), text(inner, "secretName")].contains(&secret)
+            is_reference && [inner.text("/name"), inner.text("/secretName")].contains(&secret)
                 || names_secret(inner, secret)
         }),
         _ => false,

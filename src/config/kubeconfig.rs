@@ -8,6 +8,7 @@ use url::Url;
 
 use super::{Notice, api_server, secrets};
 use crate::input::{Invalid, trim};
+use crate::kube::fields::Fields;
 use crate::kube::{TRUSTED_ROUTES, names};
 use crate::yaml;
 
@@ -55,7 +56,7 @@ pub struct Obstacle {
 /// `context` defaults to the file's current one, or its only one.
 pub fn import(text: &str, context: Option<&str>) -> Result<Import, Invalid> {
     let file = read(text)?;
-    let contexts: Vec<_> = entries(&file, "contexts").filter_map(|entry| word(entry, "name")).collect();
+    let contexts: Vec<_> = file.items("/contexts").iter().filter_map(|entry| word(entry, "name")).collect();
     let name = choose_context(&file, &contexts, context)?;
     let context = named(&file, "context", &name).unwrap_or(&Value::Null);
     let cluster_name = word(context, "cluster").unwrap_or_default();
@@ -112,7 +113,7 @@ impl Import {
             url.map_err(|fault| self.problem("unsafe_url", format!("The server {fault}."), TRUSTED_ROUTES)).ok()?;
         let host = url.host_str().unwrap_or_default();
         let is_gke_dns = host.ends_with(".gke.goog");
-        let is_gke = plugin(user).contains("gke-") || self.context.starts_with("gke_");
+        let is_gke = user.text("/exec/command").contains("gke-") || self.context.starts_with("gke_");
         let unreachable = api_server::why_unreachable(&url);
         let remedy = match unreachable {
             _ if is_gke => USE_GKE_DNS,
@@ -212,16 +213,18 @@ struct EksIdentity {
 /// From the arguments of `aws eks get-token` or `aws-iam-authenticator`, and failing that from the URL or the ARN.
 fn eks_identity(user: &Value, url: Option<&Url>, cluster_entry: &str) -> Option<EksIdentity> {
     let exec = user.get("exec")?;
-    let arguments = entries(exec, "args").filter_map(Value::as_str);
+    let arguments = exec.items("/args").iter().filter_map(Value::as_str);
     let words: Vec<_> = arguments.flat_map(str::split_whitespace).flat_map(|word| word.splitn(2, '=')).collect();
-    if !(plugin(user).contains("aws-iam-authenticator") || words.windows(2).any(|pair| pair == ["eks", "get-token"])) {
+    if !(exec.text("/command").contains("aws-iam-authenticator")
+        || words.windows(2).any(|pair| pair == ["eks", "get-token"]))
+    {
         return None;
     }
     let option =
         |names: &[&str]| words.iter().skip_while(|word| !names.contains(word)).nth(1).map(|&word| word.to_owned());
     let is_region =
         |entry: &&Value| matches!(word(entry, "name").as_deref(), Some("AWS_REGION" | "AWS_DEFAULT_REGION"));
-    let from_env = || word(entries(exec, "env").find(is_region)?, "value");
+    let from_env = || word(exec.items("/env").iter().find(is_region)?, "value");
     let from_url = || Some(url?.host_str()?.split_once(".eks.amazonaws.com")?.0.rsplit('.').next()?.to_owned());
     let from_arn = || Some(cluster_entry.strip_prefix("arn:")?.split(':').nth(2)?.to_owned());
     Some(EksIdentity {
@@ -240,7 +243,7 @@ fn read(text: &str) -> Result<Value, Invalid> {
     if file.is_string() {
         return Err(fault("is a line of text, such as a path or base64; give the file's decoded content"));
     }
-    if entries(&file, "contexts").next().is_none() {
+    if file.items("/contexts").is_empty() {
         return Err(fault("has no contexts; `kubectl config view --minify` prints a file that does"));
     }
     Ok(file)
@@ -275,13 +278,9 @@ fn fault(message: impl Into<String>) -> Invalid {
     Invalid::at("kubeconfig", message)
 }
 
-fn entries<'a>(object: &'a Value, key: &str) -> std::slice::Iter<'a, Value> {
-    object.get(key).and_then(Value::as_array).map(|items| items.iter()).unwrap_or_default()
-}
-
 /// The file's `clusters`, `contexts` and `users` are each a list of `{name, <kind>}`.
 fn named<'a>(file: &'a Value, kind: &str, name: &str) -> Option<&'a Value> {
-    entries(file, &format!("{kind}s")).find(|entry| word(entry, "name").as_deref() == Some(name))?.get(kind)
+    file.items(&format!("/{kind}s")).iter().find(|entry| word(entry, "name").as_deref() == Some(name))?.get(kind)
 }
 
 fn word(object: &Value, key: &str) -> Option<String> {
@@ -294,8 +293,4 @@ fn word(object: &Value, key: &str) -> Option<String> {
 
 fn has(object: &Value, key: &str) -> bool {
     object.get(key).is_some_and(|value| !value.is_null() && value != "")
-}
-
-fn plugin(user: &Value) -> &str {
-    user.pointer("/exec/command").and_then(Value::as_str).unwrap_or_default()
 }

@@ -3,6 +3,7 @@
 mod client;
 mod credentials;
 mod eks;
+pub mod fields;
 mod foreign;
 pub mod names;
 pub mod pod;

@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use crate::config::{ClusterConfig, PodSecurity, Shape};
 use crate::ids::RunId;
+use crate::kube::fields::Fields;
 use crate::kube::names::{
     GIT_DIRECTORY, HARNESS_CONTAINER, HARNESS_DIRECTORY, HARNESS_PROGRAM, MANAGED_BY_LABEL, MANAGER, OWNER_LABEL,
     PORT_VARIABLE, RESERVED_PREFIX, RUN_ANNOTATION, RUN_LABEL, SECRET_VARIABLE, SHM_DIRECTORY, run_label,
@@ -126,9 +127,9 @@ fn installer(image: &str, resources: &Value) -> Value {
 
 /// An init container that restarts, so that the pod ends when its harness does.
 fn sidecar(cluster: &ClusterConfig, container: &Value) -> Value {
-    let mut mounts = container.get("volumeMounts").and_then(Value::as_array).cloned().unwrap_or_default();
+    let mut mounts = container.items("/volumeMounts").to_vec();
     for (index, credential) in cluster.git_credentials.iter().enumerate() {
-        if is_named(container, &credential.container) {
+        if container.text("/name") == credential.container {
             mounts.push(mount(&format!("git-{index}"), &format!("{GIT_DIRECTORY}/{}", credential.name), true));
         }
     }
@@ -146,8 +147,8 @@ fn volumes(cluster: &ClusterConfig) -> Vec<Value> {
         volumes.push(json!({"name": reserved("harness"), "emptyDir": {}}));
     }
     for (index, credential) in cluster.git_credentials.iter().enumerate() {
-        let reader = cluster.sidecars.iter().find(|sidecar| is_named(sidecar, &credential.container));
-        let user = reader.and_then(|sidecar| sidecar.pointer("/securityContext/runAsUser")?.as_u64());
+        let reader = cluster.sidecars.iter().find(|sidecar| sidecar.text("/name") == credential.container);
+        let user = reader.and_then(|sidecar| sidecar.number("/securityContext/runAsUser"));
         // The files belong to root. Any other user needs them open to all, and ssh refuses root a key that is.
         let mode = if user == Some(0) { 0o400 } else { 0o444 };
         let secret = json!({"secretName": credential.name, "defaultMode": mode});
@@ -190,10 +191,6 @@ fn without_blanks(mut object: Value) -> Value {
         });
     }
     object
-}
-
-fn is_named(container: &Value, name: &str) -> bool {
-    container.get("name").is_some_and(|own| own == name)
 }
 
 fn mount(volume: &str, path: &str, read_only: bool) -> Value {
