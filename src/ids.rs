@@ -38,7 +38,7 @@ checked_id!(
     /// 1 to 128 of `A-Za-z0-9._-`.
     #[cfg_attr(test, schemars(extend("pattern" = "^[A-Za-z0-9._-]{1,128}$")))]
     WorkspaceId,
-    check_workspace_id
+    check_plain_id
 );
 checked_id!(
     /// 1 to 256 characters, none of them a control character.
@@ -56,7 +56,7 @@ checked_id!(
     /// 1 to 128 of `A-Za-z0-9._-`.
     #[cfg_attr(test, schemars(extend("pattern" = "^[A-Za-z0-9._-]{1,128}$")))]
     ResourceId,
-    check_workspace_id
+    check_plain_id
 );
 checked_id!(
     /// 1 to 256 characters, none of them a control character. Unique among the workspace's applies in flight.
@@ -76,7 +76,7 @@ pub fn uuid(random: [u8; 16]) -> String {
     uuid::Builder::from_random_bytes(random).into_uuid().to_string()
 }
 
-fn check_workspace_id(text: &str) -> Result<(), &'static str> {
+fn check_plain_id(text: &str) -> Result<(), &'static str> {
     let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"._-".contains(&byte);
     if !(1..=128).contains(&text.len()) || !text.bytes().all(is_allowed) {
         return Err("must be 1 to 128 letters, digits, dots, dashes or underscores");
@@ -84,10 +84,13 @@ fn check_workspace_id(text: &str) -> Result<(), &'static str> {
     check_not_dot_segment(text)
 }
 
+/// The whole rule for an id that stands in no path.
+pub fn check_length(text: &str) -> Result<(), &'static str> {
+    if (1..=256).contains(&text.chars().count()) { Ok(()) } else { Err("must be 1 to 256 characters long") }
+}
+
 fn check_free_id(text: &str) -> Result<(), &'static str> {
-    if !(1..=256).contains(&text.chars().count()) {
-        return Err("must be 1 to 256 characters long");
-    }
+    check_length(text)?;
     if text.chars().any(char::is_control) {
         return Err("must not hold a control character, such as a line break or a tab");
     }

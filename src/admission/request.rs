@@ -5,7 +5,7 @@ use std::rc::Rc;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 use super::{Dependency, Priority, Ticket};
-use crate::ids::ResourceId;
+use crate::ids::{ResourceId, check_length};
 use crate::time::Timestamp;
 
 /// 1 to 256 characters, compared exactly.
@@ -40,8 +40,7 @@ impl TryFrom<String> for Label {
     type Error = &'static str;
 
     fn try_from(text: String) -> Result<Self, Self::Error> {
-        let fits = (1..=256).contains(&text.chars().count());
-        if fits { Ok(Self(text.into())) } else { Err("must be 1 to 256 characters long") }
+        check_length(&text).map(|()| Self(text.into()))
     }
 }
 

@@ -4,7 +4,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::rules::{Findings, Rule};
-use super::{BackendConfig, PoolConfig, api_server, consistency, fields, manifest};
+use super::{BackendConfig, PoolConfig, api_server, consistency, fields, manifest, texts};
 use crate::ids::WorkspaceId;
 use crate::input::{Invalid, Issue, trim};
 use crate::kube::TRUSTED_ROUTES;
@@ -120,7 +120,7 @@ fn kind_of(given: &Value) -> Result<&str, Invalid> {
     }
     let kind = given.get("kind").and_then(Value::as_str).map(trim);
     let kind = kind.ok_or_else(|| Invalid::at("config.kind", r#"is required, as text such as "kubernetes""#))?;
-    fields::slug(kind).map(|()| kind).map_err(|fault| Invalid::at("config.kind", fault))
+    texts::slug(kind).map(|()| kind).map_err(|fault| Invalid::at("config.kind", fault))
 }
 
 fn clean_cluster(payload: &Value, rule: &Rule, path: &str, findings: &mut Findings) -> Value {

@@ -6,6 +6,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 use url::Url;
 
+use super::texts::MAX_LABEL_UNITS;
 use super::{Notice, api_server, secrets};
 use crate::input::{Invalid, trim};
 use crate::kube::fields::Fields;
@@ -14,7 +15,6 @@ use crate::yaml;
 
 /// The one that deploy/rbac.yaml makes.
 const DEFAULT_NAMESPACE: &str = "runners";
-const MAX_LABEL_UNITS: usize = 120;
 const USE_A_SERVICE_ACCOUNT: &str = "Apply deploy/rbac.yaml with this kubeconfig, and give its token as apiToken: \
     kubectl -n runners get secret edgepool-token -o go-template='{{.data.token | base64decode}}'";
 const USE_A_TUNNEL: &str = "Run a Cloudflare Tunnel that holds the cluster's CA, and put its host name in apiServerUrl \

@@ -15,6 +15,7 @@ pub mod secrets;
 mod spelling;
 #[cfg(test)]
 mod tests;
+mod texts;
 
 pub use check::{Checked, ConfigError, Notice, check, unknown_keys};
 pub use cluster::{

@@ -8,7 +8,7 @@ use serde::Deserialize;
 
 use super::admission::TOKEN_GRACE;
 use super::{Workspace, WorkspaceError};
-use crate::ids::RunId;
+use crate::ids::{RunId, check_length};
 use crate::input::Invalid;
 use crate::secret::TokenHash;
 use crate::store::tokens::{self, Scope, Token};
@@ -66,8 +66,8 @@ impl NewToken {
             ("scopes", "must list one to four of read, dispatch, manage and admission")
         } else if self.ttl_seconds == Some(0) {
             ("ttlSeconds", "must be at least 1")
-        } else if self.execution_id.as_ref().is_some_and(|id| !(1..=256).contains(&id.chars().count())) {
-            ("executionId", "must be 1 to 256 characters long")
+        } else if let Some(Err(fault)) = self.execution_id.as_deref().map(check_length) {
+            ("executionId", fault)
         } else if (self.run_id.is_some() || self.execution_id.is_some())
             && !has_only(&[Scope::Read, Scope::Dispatch, Scope::Admission])
         {

@@ -3,9 +3,10 @@
 use serde_json::Value;
 
 use super::{Auth, Manifest};
-use crate::config::fields::{LIMITS, demand, length, one_of};
+use crate::config::fields::LIMITS;
 use crate::config::rules::Rule::{Kubernetes, List, Object, Text, Verbatim, Whole};
 use crate::config::rules::{Field, Findings, Rule, optional, required};
+use crate::config::texts::{MAX_URL_UNITS, demand, is_made_of, label, one_of, url};
 use crate::input::trim;
 
 /// The runtime sets these itself, from the URL and the body.
@@ -13,8 +14,8 @@ const RESERVED_HEADERS: [&str; 5] = ["host", "content-length", "transfer-encodin
 
 const MANIFEST: &[Field] = &[
     required("providerId", Text(provider_id)),
-    required("label", Text(|text| length(text, 120))),
-    required("baseUrl", URL),
+    required("label", Text(label)),
+    required("baseUrl", Text(url)),
     // Its other fields depend on its type, and pass unread until that is known.
     required("auth", Kubernetes(AUTH_TYPE)),
     required("dispatch", TEMPLATE),
@@ -23,7 +24,6 @@ const MANIFEST: &[Field] = &[
     required("response", Object(&[RESPONSE])),
 ];
 
-const URL: Rule = Text(|text| length(text, 2000));
 const SECRET_REF: Rule = Object(&[&[required("key", Text(secret_key))]]);
 const AUTH_TYPE: &[Field] = &[required("type", Text(|text| one_of(text, &SCHEMES.map(|(name, _)| name))))];
 
@@ -39,7 +39,7 @@ const API_KEY: &[Field] =
     &[required("headerName", Text(header_name)), required("secretRef", SECRET_REF), optional("valuePrefix", Verbatim)];
 const BASIC: &[Field] = &[required("usernameSecretRef", SECRET_REF), required("passwordSecretRef", SECRET_REF)];
 const OAUTH: &[Field] = &[
-    required("tokenUrl", URL),
+    required("tokenUrl", Text(url)),
     required("clientIdSecretRef", SECRET_REF),
     required("clientSecretSecretRef", SECRET_REF),
     optional("scope", Verbatim),
@@ -106,8 +106,8 @@ pub fn review(manifest: &Manifest, path: &str, findings: &mut Findings) {
     }
     for (operation, template, variables) in manifest.templates() {
         let at = format!("{path}.{operation}");
-        if template.path_template.encode_utf16().count() > 2000 {
-            findings.fault(&format!("{at}.pathTemplate"), "must be at most 2000 characters long");
+        if template.path_template.encode_utf16().count() > MAX_URL_UNITS {
+            findings.fault(&format!("{at}.pathTemplate"), format!("must be at most {MAX_URL_UNITS} characters long"));
         }
         let headers = template.headers.iter().enumerate();
         header_values
@@ -126,14 +126,12 @@ pub fn review(manifest: &Manifest, path: &str, findings: &mut Findings) {
 }
 
 fn provider_id(text: &str) -> Result<(), String> {
-    let is_allowed = |byte: u8| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-';
-    demand(text.len() <= 64 && text.bytes().all(is_allowed), "must be 1 to 64 lower-case letters, digits or dashes")
+    demand(text.len() <= 64 && is_made_of(text, "-"), "must be 1 to 64 lower-case letters, digits or dashes")
 }
 
 fn secret_key(text: &str) -> Result<(), String> {
-    let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"_.-".contains(&byte);
     let fault = "must name a secret, in 1 to 64 letters, digits, dots, dashes or underscores";
-    demand(text.len() <= 64 && text.bytes().all(is_allowed), fault)
+    demand(text.len() <= 64 && is_made_of(&text.to_ascii_lowercase(), "_.-"), fault)
 }
 
 fn header_name(text: &str) -> Result<(), String> {
