@@ -8,8 +8,8 @@ use serde::Serialize;
 use super::call::{Query, Reply};
 use super::error::ApiError;
 use super::message::Envelope;
+use super::page::{MAX_PAGE, Page};
 use super::router::split_workspace_path;
-use super::runs::MAX_PAGE;
 use super::workspaces::WorkspaceSummary;
 use super::{Request, Response};
 use crate::host::Host;
@@ -49,12 +49,12 @@ fn route(store: &Store, settings: &Settings, request: &Request) -> Reply {
         }
         (&Method::DELETE, Ok((id, _))) => directory::delete(&id),
         (&Method::GET, _) => {
-            let limit = query.number("limit", 1..=MAX_PAGE)?.unwrap_or(MAX_PAGE);
-            let rows = store.workspaces(query.text("cursor").unwrap_or_default(), limit + 1).map_err(stored)?;
+            let page = Page::of(&query, MAX_PAGE)?;
+            let rows =
+                store.workspaces(query.text("cursor").unwrap_or_default(), page.rows_to_read()).map_err(stored)?;
             let mut workspaces: Vec<_> =
                 rows.into_iter().map(|(id, created_at)| WorkspaceSummary { id, created_at }).collect();
-            let has_more = workspaces.len() as u64 > limit && workspaces.pop().is_some();
-            let next_cursor = workspaces.last().filter(|_| has_more).map(|last| last.id.to_string());
+            let next_cursor = page.cut(&mut workspaces).map(|last| last.id.to_string());
             return Ok(Response::json(200, &WorkspaceList { workspaces, next_cursor }));
         }
         _ => return Err(ApiError::WrongMethod("GET".to_owned())),

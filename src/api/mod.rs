@@ -14,6 +14,7 @@ mod jobs;
 mod message;
 #[cfg(test)]
 mod openapi;
+mod page;
 mod router;
 mod routes;
 mod runs;

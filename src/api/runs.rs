@@ -5,6 +5,7 @@ use serde::Serialize;
 use super::call::{Call, Reply};
 use super::error::ApiError;
 use super::jobs::{MAX_VERSION, wait_time};
+use super::page::Page;
 use super::{Body, Response};
 use crate::backend::kubernetes::LogQuery;
 use crate::ids::{JobId, RunId};
@@ -16,8 +17,7 @@ use crate::run::{
 use crate::time::Timestamp;
 use crate::workspace::WorkspaceError;
 
-pub(super) const MAX_PAGE: u64 = 200;
-const DEFAULT_PAGE: u64 = 50;
+const DEFAULT_PAGE: u16 = 50;
 const JOBS_SHOWN: usize = 1000;
 const JOBS_SHOWN_IN_LIST: usize = 20;
 
@@ -179,11 +179,10 @@ pub fn list(call: &Call) -> Reply {
     });
     let cursor = call.query.number("cursor", 1..=MAX_VERSION);
     let before = cursor.map_err(|_| Invalid::at("cursor", "must be the nextCursor of an earlier page"))?;
-    let limit = usize::try_from(call.query.number("limit", 1..=MAX_PAGE)?.unwrap_or(DEFAULT_PAGE)).unwrap_or(1);
-    let mut runs = call.workspace.runs(&call.caller, phase.transpose()?, before.unwrap_or(MAX_VERSION), limit + 1)?;
-    let has_more = runs.len() > limit;
-    runs.truncate(limit);
-    let next_cursor = runs.last().filter(|_| has_more).map(|last| last.number.to_string());
+    let page = Page::of(&call.query, DEFAULT_PAGE)?;
+    let mut runs =
+        call.workspace.runs(&call.caller, phase.transpose()?, before.unwrap_or(MAX_VERSION), page.rows_to_read())?;
+    let next_cursor = page.cut(&mut runs).map(|last| last.number.to_string());
     let runs = runs.into_iter().map(|run| show(call, run, JOBS_SHOWN_IN_LIST)).collect::<Result<_, _>>()?;
     Ok(Response::json(200, &RunList { runs, next_cursor }))
 }

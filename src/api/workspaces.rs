@@ -1,13 +1,13 @@
 //! The workspace itself.
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 use super::Response;
 use super::call::{Call, Reply};
 use crate::ids::WorkspaceId;
 use crate::time::Timestamp;
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 pub struct WorkspaceSummary {

@@ -10,7 +10,7 @@ pub const MIGRATIONS: &[&str] =
 
 impl Store {
     /// By id, from after `after`.
-    pub fn workspaces(&self, after: &str, limit: u64) -> Result<Vec<(WorkspaceId, Timestamp)>, StoreError> {
+    pub fn workspaces(&self, after: &str, limit: usize) -> Result<Vec<(WorkspaceId, Timestamp)>, StoreError> {
         let query = sql!("SELECT id, created_at FROM workspaces WHERE id > ? ORDER BY id LIMIT ?", after, limit);
         self.all(&query, |row| Ok((row.id()?, row.time()?)))
     }

@@ -5,8 +5,7 @@ use serde::Serialize;
 use crate::admission::{LiveRequest, ResourceView};
 use crate::api::Response;
 use crate::api::call::{Call, Reply};
-
-const MAX_PAGE: u64 = 200;
+use crate::api::page::{MAX_PAGE, Page};
 
 #[derive(Serialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
@@ -48,11 +47,9 @@ pub fn list(call: &Call) -> Reply {
 }
 
 pub fn requests(call: &Call) -> Reply {
-    let size = |number| usize::try_from(number).unwrap_or(usize::MAX);
-    let skip = size(call.query.number("cursor", 0..=1_000_000)?.unwrap_or(0));
-    let limit = size(call.query.number("limit", 1..=MAX_PAGE)?.unwrap_or(MAX_PAGE));
-    let mut requests = call.workspace.live_requests(&call.id()?, skip, limit + 1)?;
-    let next_cursor = (requests.len() > limit).then(|| (skip + limit).to_string());
-    requests.truncate(limit);
+    let skip = call.query.number("cursor", 0..=1_000_000)?.and_then(|skip| skip.try_into().ok()).unwrap_or(0);
+    let page = Page::of(&call.query, MAX_PAGE)?;
+    let mut requests = call.workspace.live_requests(&call.id()?, skip, page.rows_to_read())?;
+    let next_cursor = page.cut(&mut requests).is_some().then(|| (skip + requests.len()).to_string());
     Ok(Response::json(200, &LiveRequestList { requests, next_cursor }))
 }

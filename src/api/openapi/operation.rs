@@ -76,7 +76,7 @@ impl Operation {
     pub fn paged(self) -> Self {
         self.query("cursor", &json!({ "type": "string" }), "The `nextCursor` of the page before.").query(
             "limit",
-            &json!({ "type": "integer", "minimum": 1, "maximum": 200 }),
+            &json!({ "type": "integer", "minimum": 1, "maximum": crate::api::page::MAX_PAGE }),
             "The most rows in the page.",
         )
     }
