@@ -11,12 +11,14 @@ mod error;
 mod fit;
 pub mod front;
 mod jobs;
+mod logs;
 mod message;
 #[cfg(test)]
 mod openapi;
 mod page;
 mod router;
 mod routes;
+mod run_view;
 mod runs;
 mod setup;
 mod tokens;

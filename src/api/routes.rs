@@ -5,7 +5,7 @@ use http::Method;
 
 use super::admission::resources;
 use super::call::{Call, Reply};
-use super::{apply, connection, connection_form, connection_test, jobs, runs, setup, tokens, workspaces};
+use super::{apply, connection, connection_form, connection_test, jobs, logs, runs, setup, tokens, workspaces};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Access {
@@ -63,7 +63,7 @@ pub static ROUTES: &[Route] = &[
     route!(GET "/runs", ReadRuns, now runs::list),
     route!(GET "/runs/{runId}", ReadRuns, held runs::read),
     route!(POST "/runs/{runId}/keepalive", Dispatch, now runs::keep_alive),
-    route!(GET "/runs/{runId}/logs", ReadRuns, held runs::logs),
+    route!(GET "/runs/{runId}/logs", ReadRuns, held logs::read),
     route!(DELETE "/runs/{runId}", Dispatch, now runs::release),
     route!(GET "/stats", Read, now runs::stats),
     // Admission. The protocol under `/admission/v1` has its own routing and errors.

@@ -8,6 +8,7 @@ mod connections;
 mod dispatch;
 mod engine;
 mod jobs;
+mod logs;
 mod runs;
 mod setup;
 mod stats;

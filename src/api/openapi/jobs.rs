@@ -4,7 +4,8 @@ use serde_json::{Value, json};
 
 use super::operation::{Operation, operation};
 use crate::api::jobs::{JobView, MAX_VERSION, MAX_WAIT_SECONDS, StopResult};
-use crate::api::runs::{RunList, RunView};
+use crate::api::run_view::RunView;
+use crate::api::runs::RunList;
 use crate::workspace::{NewJob, Stats};
 
 fn number(minimum: u64, maximum: u64) -> Value {

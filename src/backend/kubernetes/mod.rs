@@ -5,6 +5,7 @@ mod harness;
 mod logs;
 mod monitor;
 pub mod pod_spec;
+mod pod_status;
 mod pods;
 pub mod verdict;
 

@@ -2,19 +2,16 @@
 
 use std::time::Duration;
 
+use super::pod_status::{MAX_TEXT_CHARS, shorten, status};
 use crate::kube::names::HARNESS_CONTAINER;
 use crate::kube::pod::{self, Pod, Terminated, parse_time};
 use crate::outbound::excerpt;
-use crate::run::{
-    Condition, ContainerStatus, Ending, Failure, Obstacle, PodStatus, Sighting, Termination, Verdict, WaitOn,
-    WaitingContainer,
-};
+use crate::run::{Ending, Failure, Obstacle, Sighting, Verdict, WaitOn};
 
 /// Covers the kubelet's first two retries, after 10 s and 20 s more.
 const HEALING_TIME: Duration = Duration::from_secs(40);
 /// While sidecars shut down, the kubelet shows the harness's exit before it says that it evicted the pod.
 const CAUSE_TIME: Duration = Duration::from_secs(2);
-const MAX_TEXT_CHARS: usize = 1000;
 
 pub fn sighting(pod: &Pod) -> Sighting {
     let (verdict, obstacle) = match verdict(pod) {
@@ -173,49 +170,6 @@ fn waiting_obstacle(pod: &Pod, status: &pod::ContainerStatus) -> Option<Obstacle
     };
     let verdict = Verdict { ending, container: (name != HARNESS_CONTAINER).then(|| name.clone()) };
     Some(Obstacle { on: WaitOn::Image, message, verdict: Some(verdict), grace })
-}
-
-fn status(pod: &Pod) -> PodStatus {
-    let conditions = [("PodScheduled", "Scheduled"), ("Ready", "Ready"), ("DisruptionTarget", "DisruptionTarget")];
-    let conditions = conditions.into_iter().filter_map(|(theirs, ours)| {
-        let pod::Condition { status, reason, message, .. } = pod.condition(theirs)?;
-        Some(Condition {
-            kind: ours.to_owned(),
-            status: status.clone(),
-            reason: reason.clone(),
-            message: shorten(message.as_ref()),
-        })
-    });
-    let waiting = pod.statuses().filter_map(|status| {
-        let pod::Waiting { reason, message } = status.state.waiting.as_ref()?;
-        Some(WaitingContainer {
-            container: status.name.clone(),
-            reason: reason.clone(),
-            message: shorten(message.as_ref()),
-        })
-    });
-    let containers = pod.statuses().map(|status| ContainerStatus {
-        name: status.name.clone(),
-        restart_count: status.restart_count,
-        last_terminated: status.state.terminated.as_ref().or(status.last_state.terminated.as_ref()).map(|exit| {
-            Termination {
-                exit_code: exit.exit_code,
-                reason: exit.reason.clone(),
-                message: shorten(exit.message.as_ref()),
-                finished_at: exit.finished_at.as_deref().and_then(parse_time),
-            }
-        }),
-    });
-    PodStatus {
-        node: pod.spec.node_name.clone().filter(|name| !name.is_empty()),
-        conditions: conditions.collect(),
-        waiting: waiting.collect(),
-        containers: containers.collect(),
-    }
-}
-
-fn shorten(text: Option<&String>) -> Option<String> {
-    text.map(|text| excerpt(text, MAX_TEXT_CHARS))
 }
 
 #[cfg(test)]

@@ -1,0 +1,39 @@
+//! The route for a run's logs.
+
+use super::call::{Call, Reply};
+use super::{Body, Response};
+use crate::backend::kubernetes::LogQuery;
+use crate::input::Invalid;
+use crate::kube::names::is_dns_label;
+use crate::time::Timestamp;
+
+pub async fn read(call: Call) -> Reply {
+    let text = |name| call.query.text(name).map(|text| text.trim().to_owned());
+    let query = LogQuery {
+        container: text("container"),
+        tail_lines: call.query.number("tailLines", 0..=1_000_000)?,
+        since_time: text("sinceTime").map(|time| since_time(&time)).transpose()?,
+        follow: call.query.flag("follow")?,
+        timestamps: call.query.flag("timestamps")?,
+    };
+    if query.container.as_deref().is_some_and(|name| !is_dns_label(name)) {
+        return Err(Invalid::at("container", "is not a container's name").into());
+    }
+    let run = call.workspace.run(&call.caller, &call.id()?)?;
+    Ok(match call.workspace.logs(&run, text("image").as_deref(), &query).await? {
+        Some(body) => Response { body: Body::Stream(body), ..Response::empty(200) }
+            .header("content-type", "text/plain; charset=utf-8")
+            // Compression would hold lines back until its buffer is full.
+            .header("content-encoding", "identity"),
+        None => Response::empty(204),
+    })
+}
+
+/// Takes epoch milliseconds, like every other time here, or RFC 3339, like Kubernetes.
+fn since_time(text: &str) -> Result<String, Invalid> {
+    // An offset's `+` arrives as a space unless it was percent-encoded.
+    let time = text.parse().ok().map(Timestamp).or_else(|| crate::kube::pod::parse_time(&text.replace(' ', "+")));
+    let time = time.filter(|time| (0..253_402_300_800_000).contains(&time.0));
+    time.map(Timestamp::rfc3339)
+        .ok_or_else(|| Invalid::at("sinceTime", "must be epoch milliseconds or an RFC 3339 time"))
+}
