@@ -57,9 +57,11 @@ pub struct Ledger {
     pub(super) pools: Vec<Pool>,
     live: BTreeMap<Key, Live>,
     /// One entry for each live request, never later than its deadline. A poll leaves it behind, to stay cheap.
-    deadlines: BTreeSet<(Timestamp, Key)>,
+    deadlines: Deadlines,
     changes: Vec<Change>,
 }
+
+type Deadlines = BTreeSet<(Timestamp, Key)>;
 
 pub(super) struct Pool {
     pub resource: Resource,
@@ -107,6 +109,17 @@ impl Live {
             _ => (self.abandoned_at, EndReason::Abandoned),
         }
     }
+
+    fn unlist(&self, deadlines: &mut Deadlines) {
+        deadlines.remove(&(self.listed_at, self.request.key.clone()));
+    }
+
+    /// Brings its entry in `deadlines` up to date.
+    fn relist(&mut self, deadlines: &mut Deadlines) {
+        self.unlist(deadlines);
+        self.listed_at = self.deadline().0;
+        deadlines.insert((self.listed_at, self.request.key.clone()));
+    }
 }
 
 fn find<'a>(pools: &'a mut [Pool], id: &ResourceId) -> Option<&'a mut Pool> {
@@ -140,9 +153,9 @@ impl Ledger {
     /// Exact, as it first catches up with the polls.
     pub fn next_deadline(&mut self) -> Option<Timestamp> {
         while let Some((at, key)) = self.deadlines.first()
-            && self.live.get(key).is_some_and(|live| live.deadline().0 != *at)
+            && let Some(live) = self.live.get_mut(key).filter(|live| live.deadline().0 != *at)
         {
-            self.update(&key.clone(), &mut |_| ());
+            live.relist(&mut self.deadlines);
         }
         self.quiet_until()
     }
@@ -215,7 +228,7 @@ impl Ledger {
         let paused = pool.resource.config.is_paused();
         live.abandoned_at = now + pool.resource.config.patience();
         if live.abandoned_at < live.listed_at {
-            self.update(key, &mut |_| ());
+            live.relist(&mut self.deadlines);
         }
         Some(Standing::Queued { inference_request_id: key.request.clone(), position, paused })
     }
@@ -232,8 +245,8 @@ impl Ledger {
 
     pub fn renew(&mut self, key: &Key, held: &HeldGrant, now: Timestamp) -> Option<Admitted> {
         let expires_at = now + self.pool_of_lease(key, held)?.resource.config.lease();
-        self.update(key, &mut |live| live.request.grant.iter_mut().for_each(|grant| grant.expires_at = expires_at));
-        self.note_changed(key);
+        let grant = Grant { expires_at, ..self.live(key)?.grant.clone()? };
+        self.set_grant(key, grant);
         self.deliver(key)
     }
 
@@ -280,8 +293,7 @@ impl Ledger {
             None => pool.queue.insert(key.clone(), request.ticket()),
         }
         let mut live = Live { request, abandoned_at: now + pool.resource.config.patience(), listed_at: now };
-        live.listed_at = live.deadline().0;
-        self.deadlines.insert((live.listed_at, key.clone()));
+        live.relist(&mut self.deadlines);
         self.live.insert(key, live);
     }
 
@@ -292,25 +304,24 @@ impl Ledger {
             if let Some(live) = self.live.get(&key) {
                 add_time(&mut pool.counters().total_queue_wait_ms, at.now.since(live.request.enqueued_at));
             }
-            let mut grant = Some(Grant {
+            let grant = Grant {
                 lease_id: format!("inflease_{}", (at.new_uuid)()),
                 slot: pool.take_lowest_slot(),
                 acquired_at: at.now,
                 expires_at: at.now + pool.resource.config.lease(),
                 delivered: false,
-            });
-            self.update(&key, &mut |live| live.request.grant = grant.take());
-            self.note_changed(&key);
+            };
+            self.set_grant(&key, grant);
         }
     }
 
     fn deliver(&mut self, key: &Key) -> Option<Admitted> {
-        if !self.live(key)?.grant.as_ref()?.delivered {
-            self.update(key, &mut |live| live.request.grant.iter_mut().for_each(|grant| grant.delivered = true));
-            self.note_changed(key);
+        let grant = self.live(key)?.grant.clone()?;
+        if !grant.delivered {
+            self.set_grant(key, Grant { delivered: true, ..grant.clone() });
         }
         let request = self.live(key)?;
-        let Grant { lease_id, slot, acquired_at, expires_at, .. } = request.grant.clone()?;
+        let Grant { lease_id, slot, acquired_at, expires_at, .. } = grant;
         let owner_id = self.owner.clone();
         Some(Admitted {
             inference_request_id: key.request.clone(),
@@ -342,7 +353,7 @@ impl Ledger {
 
     fn end(&mut self, key: &Key, state: EndState, reason: Option<EndReason>, now: Timestamp) -> Option<ResourceId> {
         let live = self.live.remove(key)?;
-        self.deadlines.remove(&(live.listed_at, key.clone()));
+        live.unlist(&mut self.deadlines);
         let Request { resource, token_id, grant, .. } = live.request;
         self.changes.push(Change::Ended(key.clone(), Ended { token_id, state, reason, at: now }));
         let pool = find(&mut self.pools, &resource)?;
@@ -358,13 +369,11 @@ impl Ledger {
         Some(resource)
     }
 
-    /// Changes a live request, and brings its entry in `deadlines` up to date.
-    fn update(&mut self, key: &Key, change: &mut dyn FnMut(&mut Live)) {
+    fn set_grant(&mut self, key: &Key, grant: Grant) {
         let Some(live) = self.live.get_mut(key) else { return };
-        self.deadlines.remove(&(live.listed_at, key.clone()));
-        change(live);
-        live.listed_at = live.deadline().0;
-        self.deadlines.insert((live.listed_at, key.clone()));
+        live.request.grant = Some(grant);
+        live.relist(&mut self.deadlines);
+        self.note_changed(key);
     }
 
     /// A request that is taken, granted and delivered in one call is written once.
