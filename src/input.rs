@@ -115,7 +115,7 @@ pub fn decimal(text: &str) -> Option<f64> {
 }
 
 /// Turns serde's error into one for callers.
-pub fn explain(error: &serde_path_to_error::Error<serde_json::Error>) -> Invalid {
+fn explain(error: &serde_path_to_error::Error<serde_json::Error>) -> Invalid {
     use serde_path_to_error::Segment;
     let path = error.path().iter().fold(String::new(), |path, segment| match segment {
         Segment::Seq { index } => join_path(&path, &index.to_string()),

@@ -26,7 +26,7 @@ use manifest::Manifest;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::input::{Invalid, explain};
+use crate::input::Invalid;
 
 /// A checked `{kind, <kind>: {...}}` object.
 #[derive(Clone, Debug)]
@@ -107,6 +107,8 @@ impl PoolConfig {
     }
 }
 
-fn typed<T: DeserializeOwned>(payload: &Value) -> Result<T, Invalid> {
-    serde_path_to_error::deserialize(payload).map_err(|error| explain(&error))
+/// The rules have named every fault by now, so this does without paths, which would cost the Worker code for each field.
+fn typed<T: DeserializeOwned>(object: &Value) -> Result<T, Invalid> {
+    let fields = object.as_object().ok_or_else(|| Invalid::at("", "must be an object"))?;
+    T::deserialize(fields).map_err(|error| Invalid::at("", format!("cannot be read: {error}")))
 }
