@@ -32,7 +32,7 @@ pub async fn read(call: Call) -> Reply {
 /// Takes epoch milliseconds, like every other time here, or RFC 3339, like Kubernetes.
 fn since_time(text: &str) -> Result<String, Invalid> {
     // An offset's `+` arrives as a space unless it was percent-encoded.
-    let time = text.parse().ok().map(Timestamp).or_else(|| crate::kube::pod::parse_time(&text.replace(' ', "+")));
+    let time = text.parse().ok().map(Timestamp).or_else(|| Timestamp::from_rfc3339(&text.replace(' ', "+")));
     let time = time.filter(|time| (0..253_402_300_800_000).contains(&time.0));
     time.map(Timestamp::rfc3339)
         .ok_or_else(|| Invalid::at("sinceTime", "must be epoch milliseconds or an RFC 3339 time"))

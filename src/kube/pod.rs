@@ -4,8 +4,6 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 
-use crate::time::Timestamp;
-
 #[derive(Debug, Deserialize)]
 pub struct PodList {
     pub metadata: ListMetadata,
@@ -140,8 +138,4 @@ impl Pod {
     pub fn has_finished(&self) -> bool {
         matches!(self.status.phase.as_str(), "Failed" | "Succeeded")
     }
-}
-
-pub fn parse_time(text: &str) -> Option<Timestamp> {
-    chrono::DateTime::parse_from_rfc3339(text).ok().map(|time| Timestamp(time.timestamp_millis()))
 }

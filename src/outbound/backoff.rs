@@ -9,6 +9,7 @@ const FIRST: Duration = Duration::from_millis(250);
 const LONGEST: Duration = Duration::from_secs(20);
 /// A server, or a pod that poses as one, cannot make us wait longer than this.
 const LONGEST_REQUESTED: Duration = Duration::from_mins(5);
+const MONTHS: &str = "Jan Feb Mar Apr May Jun Jul Aug Sep Oct Nov Dec";
 
 /// Doubles with each failure in a row. `random` picks a point in the upper half, so that retries do not fall together.
 pub fn backoff(failures: u32, random: u8, requested: Option<Duration>) -> Duration {
@@ -20,9 +21,15 @@ pub fn backoff(failures: u32, random: u8, requested: Option<Duration>) -> Durati
 /// The answer's `Retry-After`, given in seconds or as a date.
 pub fn retry_after(answer: &Answer, now: Timestamp) -> Option<Duration> {
     let text = answer.header("retry-after")?.trim();
-    let as_date = || chrono::DateTime::parse_from_rfc2822(text).ok();
     let seconds = text.parse().ok().map(Duration::from_secs);
-    seconds.or_else(|| Some(Timestamp(as_date()?.timestamp_millis()).since(now)))
+    seconds.or_else(|| Some(http_date(text)?.since(now)))
+}
+
+/// Such as `Sun, 06 Nov 1994 08:49:37 GMT`, the one form that a server may send.
+fn http_date(text: &str) -> Option<Timestamp> {
+    let [_, day, month, year, time, "GMT"] = text.split(' ').collect::<Vec<_>>()[..] else { return None };
+    let month = 1 + MONTHS.split(' ').position(|name| name == month)?;
+    Timestamp::from_rfc3339(&format!("{year}-{month:02}-{day}T{time}Z"))
 }
 
 #[cfg(test)]
@@ -45,5 +52,11 @@ mod tests {
         assert_eq!(delay("Thu, 01 Jan 1970 00:00:09 GMT"), 9000);
         assert_eq!(delay("99999999"), 300_000);
         assert_eq!(delay("soon"), 250);
+    }
+
+    #[test]
+    fn a_date_is_read_in_its_standard_form() {
+        assert_eq!(http_date("Sun, 06 Nov 1994 08:49:37 GMT"), Some(Timestamp(784_111_777_000)));
+        assert_eq!(http_date("Sun, 31 Nov 1994 08:49:37 GMT"), None);
     }
 }

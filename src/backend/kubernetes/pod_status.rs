@@ -1,8 +1,9 @@
 //! What is kept of a pod's status, to show to callers.
 
-use crate::kube::pod::{self, Pod, parse_time};
+use crate::kube::pod::{self, Pod};
 use crate::outbound::excerpt;
 use crate::run::{Condition, ContainerStatus, PodStatus, Termination, WaitingContainer};
+use crate::time::Timestamp;
 
 pub const MAX_TEXT_CHARS: usize = 1000;
 
@@ -33,7 +34,7 @@ pub fn status(pod: &Pod) -> PodStatus {
                 exit_code: exit.exit_code,
                 reason: exit.reason.clone(),
                 message: shorten(exit.message.as_ref()),
-                finished_at: exit.finished_at.as_deref().and_then(parse_time),
+                finished_at: exit.finished_at.as_deref().and_then(Timestamp::from_rfc3339),
             }
         }),
     });

@@ -4,9 +4,10 @@ use std::time::Duration;
 
 use super::pod_status::{MAX_TEXT_CHARS, shorten, status};
 use crate::kube::names::HARNESS_CONTAINER;
-use crate::kube::pod::{self, Pod, Terminated, parse_time};
+use crate::kube::pod::{self, Pod, Terminated};
 use crate::outbound::excerpt;
 use crate::run::{Ending, Failure, Obstacle, Sighting, Verdict, WaitOn};
+use crate::time::Timestamp;
 
 /// Covers the kubelet's first two retries, after 10 s and 20 s more.
 const HEALING_TIME: Duration = Duration::from_secs(40);
@@ -87,9 +88,11 @@ fn verdict(pod: &Pod) -> Option<Verdict> {
 }
 
 fn is_past_deadline(pod: &Pod, exit: &Terminated) -> bool {
-    let start = pod.status.start_time.as_deref().and_then(parse_time);
+    let start = pod.status.start_time.as_deref().and_then(Timestamp::from_rfc3339);
     let deadline = start.zip(pod.spec.active_deadline_seconds).map(|(start, limit)| start + Duration::from_secs(limit));
-    deadline.zip(exit.finished_at.as_deref().and_then(parse_time)).is_some_and(|(deadline, end)| end >= deadline)
+    deadline
+        .zip(exit.finished_at.as_deref().and_then(Timestamp::from_rfc3339))
+        .is_some_and(|(deadline, end)| end >= deadline)
 }
 
 /// Under cgroup v1 the reason also sticks to a container that outlived the kill of one of its children.
