@@ -1,6 +1,6 @@
 //! The deployment's variables and secrets, read once per object.
 
-use std::collections::BTreeMap;
+use indexmap::IndexMap;
 
 use crate::ids::WorkspaceId;
 use crate::secret::{Keyring, KeyringError, TokenHash};
@@ -15,7 +15,7 @@ pub struct Settings {
     /// Hosts that manifest pools may use although they are private, in lower case.
     pub allowed_url_hosts: Vec<String>,
     pub allow_http_urls: bool,
-    cluster_bindings: Result<BTreeMap<String, Vec<String>>, String>,
+    cluster_bindings: Result<IndexMap<String, Vec<String>>, String>,
 }
 
 impl Settings {
@@ -28,7 +28,7 @@ impl Settings {
         };
         let admin_token = text("ADMIN_TOKEN");
         let cluster_bindings = match text("CLUSTER_BINDINGS").as_str() {
-            "" => Ok(BTreeMap::new()),
+            "" => Ok(IndexMap::new()),
             json => serde_json::from_str(json).map_err(|error| error.to_string()),
         };
         Self {

@@ -2,8 +2,6 @@
 //!
 //! Values are built from the parser's events here: a serde layer over it would add a sixth to the Worker's size.
 
-use std::collections::HashMap;
-
 use granit_parser::{ErrorKind, Event, Marker, Parser, ScalarStyle, ScanError, StrInput, Tag};
 use serde_json::{Map, Number, Value};
 
@@ -36,7 +34,7 @@ const UNKNOWN_ALIAS: &str = "has an alias without its anchor; text that starts w
 /// The documents of a YAML or JSON text, without the empty ones.
 pub fn documents(text: &str) -> Result<Vec<Document>, YamlError> {
     let text = text.trim_start_matches('\u{feff}');
-    let mut reader = Reader { text, parser: Parser::new_from_str(text), anchors: HashMap::new(), nodes: 0, bytes: 0 };
+    let mut reader = Reader { text, parser: Parser::new_from_str(text), anchors: Map::new(), nodes: 0, bytes: 0 };
     let mut documents = Vec::new();
     loop {
         match reader.next()? {
@@ -53,7 +51,8 @@ pub fn documents(text: &str) -> Result<Vec<Document>, YamlError> {
 struct Reader<'a> {
     text: &'a str,
     parser: Parser<'a, StrInput<'a>>,
-    anchors: HashMap<usize, Value>,
+    /// By the number that the parser gives each.
+    anchors: Map<String, Value>,
     nodes: usize,
     bytes: usize,
 }
@@ -71,7 +70,7 @@ impl<'a> Reader<'a> {
         let anchor = event.anchor_id();
         let value = match event {
             Event::Alias { anchor_id, .. } => {
-                let value = self.anchors.get(&anchor_id).cloned().ok_or(fault(UNKNOWN_ALIAS, at))?;
+                let value = self.anchors.get(&anchor_id.to_string()).cloned().ok_or(fault(UNKNOWN_ALIAS, at))?;
                 return self.count_copy(&value, at, depth).map(|()| value);
             }
             Event::Scalar { value, style, tag, .. } => {
@@ -85,7 +84,7 @@ impl<'a> Reader<'a> {
         self.count_node(at, depth)?;
         if let Some(anchor) = anchor {
             self.count_copy(&value, at, depth)?;
-            self.anchors.insert(anchor, value.clone());
+            self.anchors.insert(anchor.to_string(), value.clone());
         }
         Ok(value)
     }

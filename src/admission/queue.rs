@@ -66,10 +66,6 @@ impl<Id: Ord + Clone> Queue<Id> {
         self.tickets.is_empty()
     }
 
-    pub fn contains(&self, id: &Id) -> bool {
-        self.tickets.contains_key(id)
-    }
-
     /// An id that already waits takes the new ticket.
     pub fn insert(&mut self, id: Id, ticket: Ticket) {
         self.remove(&id);
@@ -187,8 +183,12 @@ impl<Id: Ord + Clone> Block<Id> {
         if self.waiters.len() <= MAX_BLOCK {
             return None;
         }
-        let mut all: Vec<_> = self.waiters.iter().collect();
-        let fence = (*all.select_nth_unstable_by_key(MAX_BLOCK / 2, |waiter| waiter.by_origin()).1).clone();
+        // A block is too small to be worth the code of a sort.
+        let mut by_origin: Vec<&Waiter<Id>> = Vec::new();
+        for waiter in &self.waiters {
+            by_origin.insert(by_origin.partition_point(|other| other.by_origin() < waiter.by_origin()), waiter);
+        }
+        let fence = (*by_origin.get(MAX_BLOCK / 2)?).clone();
         let waiters = self.waiters.extract_if(.., |waiter| waiter.by_origin() >= fence.by_origin()).collect();
         Some(Self { fence, waiters })
     }

@@ -1,7 +1,5 @@
 //! The workspace's connection: reading, registering and removing it, and rotating its secrets.
 
-use indexmap::IndexMap;
-use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -21,7 +19,7 @@ pub struct Registration {
     #[cfg_attr(test, schemars(with = "config::schema::ConfigDocument"))]
     config: Value,
     /// Sealed, and never shown again. They replace the whole stored set, unless `keepSecrets` is true.
-    #[cfg_attr(test, schemars(with = "Option<IndexMap<String, String>>"))]
+    #[cfg_attr(test, schemars(with = "Option<std::collections::BTreeMap<String, String>>"))]
     secrets: Option<Secrets>,
     /// Merges `secrets` over the stored ones, provided that every address that they go to is unchanged.
     #[serde(default)]
@@ -32,7 +30,7 @@ pub struct Registration {
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct SecretRotation {
     /// The whole new set.
-    #[cfg_attr(test, schemars(with = "IndexMap<String, String>"))]
+    #[cfg_attr(test, schemars(with = "std::collections::BTreeMap<String, String>"))]
     secrets: Secrets,
 }
 
@@ -103,8 +101,7 @@ pub fn register(call: &Call) -> Reply {
     let given = secrets.or_else(|| keep_secrets.then(Secrets::default));
     let given = given.ok_or_else(|| Invalid::at("secrets", "is required, unless keepSecrets is true"))?;
     let Checked { config, mut notices } = config::check(&config, &call.workspace.settings, &call.workspace_id)?;
-    let keys: IndexMap<String, IgnoredAny> = call.json()?;
-    notices.extend(config::unknown_keys(keys.keys().map(String::as_str), &["config", "secrets", "keepSecrets"]));
+    notices.extend(config::unknown_keys(&call.json()?, &["config", "secrets", "keepSecrets"]));
     let secrets = if keep_secrets { over_stored(call, &config, given, &mut notices)? } else { given };
     save(call, 201, config, secrets, notices)
 }

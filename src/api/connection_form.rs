@@ -74,7 +74,7 @@ pub struct Descriptor<'a> {
     config_template: Option<Value>,
     /// The stored values of the fields that are not secret, as text.
     #[serde(skip_serializing_if = "Option::is_none")]
-    values: Option<BTreeMap<&'a str, String>>,
+    values: Option<BTreeMap<String, String>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     saved_manifest: Option<&'a Value>,
     /// Every kind that is installed.
@@ -160,7 +160,7 @@ fn descriptor<'a>(kind: &Kind, connected: Option<&'a Connection>) -> Descriptor<
     };
     let stored_text = |field: &FormField<'a>| {
         let value = config?.payload().get(field.key).filter(|_| !field.secret)?;
-        Some((field.key, value.as_str().map_or_else(|| value.to_string(), str::to_owned)))
+        Some((field.key.to_owned(), value.as_str().map_or_else(|| value.to_string(), str::to_owned)))
     };
     let mut values = BTreeMap::new();
     values.extend(config_fields.iter().filter_map(stored_text));

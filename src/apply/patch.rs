@@ -11,7 +11,7 @@ use super::drift::is_same_scalar;
 use super::object::{Object, is_built_in, texts};
 use super::policy::PatchType;
 use super::record::{self, merge_key};
-use crate::kube::fields::{Fields, remove, set};
+use crate::kube::fields::{self, Fields, remove, set};
 
 /// Maps that others write to as well. When one leaves the manifest, only our keys leave the object.
 const SHARED_MAPS: [&str; 4] = ["labels", "annotations", "data", "binaryData"];
@@ -156,7 +156,7 @@ impl Planner<'_> {
     }
 
     fn merge_list(&self, field: &str, key: &str, lists: &Lists, path: &str, edits: &mut Map<String, Value>) {
-        let identity = |item: &Value| Map::from_iter(item.get(key).map(|value| (key.to_owned(), value.clone())));
+        let identity = |item: &Value| fields::object(item.get(key).map(|value| (key.to_owned(), value.clone())));
         let mut changes = Vec::new();
         for item in lists.wanted {
             let Some(found) = twin(lists.found, item, key) else {

@@ -1,8 +1,8 @@
 //! A call to apply, checked as a whole before anything is sent.
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
+use indexmap::IndexMap;
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -26,7 +26,7 @@ pub struct ApplyRequest {
     /// For every object that `policies` does not name. The default patches what has drifted.
     policy: Option<ApplyPolicy>,
     /// Policies by `Kind/name`.
-    policies: Option<BTreeMap<String, ApplyPolicy>>,
+    policies: Option<IndexMap<String, ApplyPolicy>>,
     /// For namespaced objects that name none. The default is `default`.
     namespace: Option<String>,
     /// What follows a 409 on an object without a policy. The default is `warn`.

@@ -3,9 +3,9 @@
 //! The record is an annotation that holds the manifest's keys. Of its values it keeps only finalizers and the names
 //! that identify list items, so it is small and gives nothing of a Secret away.
 
-use serde_json::{Map, Value};
+use serde_json::Value;
 
-use crate::kube::fields::Fields;
+use crate::kube::fields::{Fields, object};
 
 pub const ANNOTATION: &str = "edgepool/applied-fields";
 /// All of an object's annotations share 256 KiB.
@@ -44,7 +44,7 @@ fn outline(value: &Value, field: &str, depth: usize) -> Value {
     match value {
         Value::Object(fields) => {
             let kept = fields.iter().filter(|(_, value)| !value.is_null());
-            kept.map(|(key, value)| (key.clone(), outline(value, key, below))).collect::<Map<_, _>>().into()
+            object(kept.map(|(key, value)| (key.clone(), outline(value, key, below)))).into()
         }
         Value::Array(_) if field == "finalizers" => value.clone(),
         Value::Array(items) if items.iter().any(Value::is_object) => {
@@ -64,7 +64,7 @@ fn outline(value: &Value, field: &str, depth: usize) -> Value {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
+    use serde_json::{Map, json};
 
     use super::*;
 

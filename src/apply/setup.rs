@@ -14,7 +14,7 @@ use super::policy::{ExistingResource, Policy, ProbePolicy};
 use super::report::ApplyReport;
 use super::run::run_in;
 use super::session::{Cancellation, Session};
-use crate::config::{ClusterConfig, PodSecurity};
+use crate::config::{ClusterConfig, PodSecurity, Quantities};
 use crate::input::Invalid;
 use crate::kube::fields::Fields;
 use crate::kube::{KubeClient, names, quantity};
@@ -39,10 +39,11 @@ impl PoolObjects {
     /// `quota` is laid over the default, which allows twice as many pods as the config can have at once.
     pub fn new(cluster: &ClusterConfig, max_runs: usize, quota: &BTreeMap<String, Value>) -> Result<Self, Invalid> {
         let warm_pods: usize = cluster.warm_pool.iter().map(|warm| warm.size).sum();
-        let mut hard = BTreeMap::from([("pods", ((max_runs + warm_pods) * 2).to_string())]);
+        let mut hard = Quantities::new();
+        hard.insert("pods".to_owned(), ((max_runs + warm_pods) * 2).to_string());
         for (resource, amount) in quota {
             hard.insert(
-                resource,
+                resource.clone(),
                 check_quota(resource, amount).map_err(|fault| Invalid::at(resource, fault).under("quota"))?,
             );
         }
@@ -147,7 +148,11 @@ fn check_quota(resource: &str, amount: &Value) -> Result<String, String> {
 /// Quotes a name that YAML would read as something else, such as `no` or `2026`.
 fn scalar(name: &str) -> String {
     let reads_back = yaml::documents(name).is_ok_and(|read| read.first().is_some_and(|first| first.value == name));
-    if reads_back && name.starts_with(char::is_alphabetic) { name.to_owned() } else { json!(name).to_string() }
+    if reads_back && name.starts_with(|first: char| first.is_ascii_alphabetic()) {
+        name.to_owned()
+    } else {
+        json!(name).to_string()
+    }
 }
 
 #[cfg(test)]

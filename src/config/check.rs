@@ -104,9 +104,9 @@ pub fn check(given: &Value, settings: &Settings, workspace: &WorkspaceId) -> Res
 }
 
 /// A notice for each key of a request's body that is not among the known ones.
-pub fn unknown_keys<'a>(given: impl Iterator<Item = &'a str>, known: &[&str]) -> Vec<Notice> {
+pub fn unknown_keys(body: &Value, known: &[&str]) -> Vec<Notice> {
     let mut findings = Findings::default();
-    given.filter(|key| !known.contains(key)).for_each(|key| findings.unknown_key("", key, known));
+    keys(body).filter(|key| !known.contains(key)).for_each(|key| findings.unknown_key("", key, known));
     findings.notices
 }
 

@@ -9,7 +9,7 @@ use url::Url;
 use super::texts::MAX_LABEL_UNITS;
 use super::{Notice, api_server, secrets};
 use crate::input::{Invalid, trim};
-use crate::kube::fields::Fields;
+use crate::kube::fields::{Fields, object};
 use crate::kube::{TRUSTED_ROUTES, names};
 use crate::yaml;
 
@@ -92,7 +92,7 @@ pub fn import(text: &str, context: Option<&str>) -> Result<Import, Invalid> {
     };
     import.missing_required.extend(fields.iter().filter(|(_, value)| value.is_none()).map(|(key, _)| *key));
     import.missing_required.extend(secrets::of_identity(kind == "eks"));
-    let payload: Value = fields.into_iter().filter_map(|(key, value)| Some((key, value?))).collect();
+    let payload = object(fields.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?.into()))));
     import.config = json!({"kind": kind, kind: payload});
     Ok(import)
 }

@@ -7,7 +7,7 @@ use serde_json::{Map, Value};
 use super::Notice;
 use super::spelling::closest;
 use crate::input::{Invalid, Issue, join_path, trim};
-use crate::kube::{names, quantity};
+use crate::kube::{fields, names, quantity};
 
 /// More than anyone reads, and a bound on the answer's size.
 const MAX_FINDINGS: usize = 50;
@@ -166,7 +166,7 @@ impl Findings {
         for key in given.keys().filter(|key| !known.contains(&key.as_str())) {
             self.unknown_key(path, key, &known);
         }
-        groups.iter().flat_map(|fields| self.known_fields(path, given, fields)).collect()
+        fields::object(groups.iter().flat_map(|fields| self.known_fields(path, given, fields)))
     }
 
     fn kubernetes(&mut self, path: &str, given: &Map<String, Value>, fields: &[Field]) -> Map<String, Value> {

@@ -1,6 +1,6 @@
 //! Reading objects of any kind, where every field may be missing.
 
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 /// Each method takes a JSON pointer.
 pub trait Fields {
@@ -45,11 +45,18 @@ impl Fields for Value {
     }
 }
 
+/// In place of `collect`, which sorts first, and so would bring a stable sort into the Worker.
+pub fn object(fields: impl IntoIterator<Item = (String, Value)>) -> Map<String, Value> {
+    let mut object = Map::new();
+    object.extend(fields);
+    object
+}
+
 /// Sets a field, and makes the objects that lead to it.
 pub fn set(value: &mut Value, path: &[&str], new: Value) {
     let Some((key, rest)) = path.split_first() else { return *value = new };
     if !value.is_object() {
-        *value = Value::Object(serde_json::Map::new());
+        *value = Value::Object(Map::new());
     }
     if let Some(fields) = value.as_object_mut() {
         set(fields.entry(*key).or_insert(Value::Null), rest, new);

@@ -63,7 +63,7 @@ fn split(text: &str) -> (&str, &str) {
 
 /// The number and the unit, in lower case, as people and other tools write them.
 fn loosely(text: &str) -> Option<(String, String)> {
-    let mut text = text.replace(char::is_whitespace, "").to_lowercase();
+    let mut text = text.replace(char::is_whitespace, "").to_ascii_lowercase();
     let is_grouped = text.split_once(',').is_some_and(|(whole, rest)| whole != "0" && split(rest).0.len() == 3);
     text = text.replace(',', if is_grouped { "" } else { "." });
     let (number, unit) = split(&text);

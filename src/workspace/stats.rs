@@ -134,8 +134,11 @@ fn warm_stats(engine: &Engine) -> WarmStats {
 }
 
 fn start_times(recent: Vec<Start>) -> StartTimes {
-    let mut durations: Vec<_> = recent.iter().map(|start| start.duration_ms).collect();
-    durations.sort_unstable();
+    // There are too few to be worth the code of a sort.
+    let mut durations = Vec::new();
+    for start in &recent {
+        durations.insert(durations.partition_point(|shorter| *shorter < start.duration_ms), start.duration_ms);
+    }
     let percentile = |percent: usize| durations.get((durations.len() * percent).div_ceil(100).checked_sub(1)?).copied();
     StartTimes { p50_ms: percentile(50), p99_ms: percentile(99), recent }
 }

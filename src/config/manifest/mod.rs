@@ -85,8 +85,13 @@ pub struct HeaderTemplate {
 impl Manifest {
     /// The secrets that `auth` refers to, each once.
     pub fn secret_keys(&self) -> Vec<&str> {
-        let keys = self.auth.secret_refs().into_iter().map(|secret| secret.key.as_str());
-        keys.collect::<indexmap::IndexSet<_>>().into_iter().collect()
+        let mut keys = Vec::new();
+        for SecretRef { key } in self.auth.secret_refs() {
+            if !keys.contains(&key.as_str()) {
+                keys.push(key);
+            }
+        }
+        keys
     }
 
     /// The URLs that secrets go to, each with its path in the manifest.
