@@ -10,6 +10,7 @@ mod connection_test;
 mod kubeconfig;
 mod manifest;
 mod platform;
+mod requests;
 mod run_queue;
 mod simulation;
 mod stories;

@@ -1,3 +1,5 @@
+//! The authentication schemes, the OAuth token, and keeping both out of errors.
+
 use std::cell::Cell;
 use std::rc::Rc;
 

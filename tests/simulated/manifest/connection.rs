@@ -1,3 +1,5 @@
+//! Registering and testing a manifest.
+
 use super::*;
 use crate::machine::RequestExt;
 

@@ -1,3 +1,5 @@
+//! What each answer of a pool means for its job.
+
 use super::*;
 use crate::machine::{RequestExt, secs};
 

@@ -1,3 +1,5 @@
+//! Which redirects are followed, and what goes along.
+
 use super::*;
 use crate::machine::{RequestExt, secs};
 
