@@ -7,6 +7,7 @@ mod admission;
 mod apply;
 mod connection;
 mod connection_test;
+mod directory;
 mod kubeconfig;
 mod manifest;
 mod platform;

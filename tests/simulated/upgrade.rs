@@ -5,7 +5,7 @@
 //! After adding a migration: `cargo test --test simulated -- --ignored dump_the_current_format`.
 
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use edgepool::host::{FetchRequest, SqlValue};
 use edgepool::store::schema;
@@ -45,7 +45,7 @@ fn texts(machine: &Machine, query: &str) -> Vec<String> {
     machine.sql(query).into_iter().flatten().map(text).collect()
 }
 
-fn dump(machine: &Machine) -> String {
+pub fn dump(machine: &Machine) -> String {
     let mut statements = texts(machine, "SELECT sql FROM sqlite_master WHERE sql IS NOT NULL");
     for table in machine.tables() {
         let columns = texts(machine, &format!("SELECT 'quote(' || name || ')' FROM pragma_table_info('{table}')"));
@@ -54,6 +54,12 @@ fn dump(machine: &Machine) -> String {
             .extend(texts(machine, &format!("SELECT 'INSERT INTO {table} VALUES (' || {values} || ')' FROM {table}")));
     }
     statements.join(";\n") + ";\n"
+}
+
+pub fn load(machine: &Machine, dump: &Path) {
+    for statement in fs::read_to_string(dump).unwrap().split_terminator(";\n") {
+        machine.sql(statement);
+    }
 }
 
 #[test]
@@ -114,14 +120,12 @@ fn restore(format: usize) -> (World, Value) {
     }
     pass_to(&notes["at"]);
     world.restart();
-    for statement in fs::read_to_string(fixture(format, "sql")).unwrap().split_terminator(";\n") {
-        world.sql(statement);
-    }
+    load(&world, &fixture(format, "sql"));
     (world, notes)
 }
 
 /// Later releases may add fields.
-fn holds_all_of(now: &Value, then: &Value) -> bool {
+pub fn holds_all_of(now: &Value, then: &Value) -> bool {
     match (now, then) {
         (_, Value::Object(fields)) => fields.iter().all(|(key, field)| holds_all_of(&now[key], field)),
         (Value::Array(now), Value::Array(then)) => {
