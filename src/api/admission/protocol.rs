@@ -181,10 +181,12 @@ enum Command {
 async fn answer(
     workspace: &Rc<Workspace>,
     operation: Option<Operation>,
-    request: Request,
+    mut request: Request,
 ) -> Result<Answer, ProtocolError> {
     let client = Client::of(workspace, &request)?;
-    let command = read_command(workspace, &client, operation, request).await;
+    let command = read_command(workspace, &client, operation, &mut request).await;
+    // The token may have been revoked during the upload.
+    let client = if request.method == Method::POST { Client::of(workspace, &request)? } else { client };
     if let Some(token) = client.token.as_ref().filter(|_| client.is_expired) {
         let Ok(Command::Status(key) | Command::Release(key, _) | Command::Cancel(key)) = &command else {
             return Err(ProtocolError::Expired);
@@ -200,7 +202,7 @@ async fn read_command(
     workspace: &Workspace,
     client: &Client,
     operation: Option<Operation>,
-    request: Request,
+    request: &mut Request,
 ) -> Result<Command, ProtocolError> {
     let own =
         |execution| if client.may_act_for(&execution) { Ok(execution) } else { Err(ProtocolError::OtherExecution) };
@@ -211,7 +213,7 @@ async fn read_command(
         let (execution, request) = (label("executionId", execution)?, label("inferenceRequestId", request)?);
         return Ok(Command::Status(Key { request, execution: own(execution)? }));
     }
-    let body = read_body(workspace, request.body, MAX_BODY_BYTES).await?;
+    let body = read_body(workspace, request.body.take(), MAX_BODY_BYTES).await?;
     let execution = own(execution_of(&body)?)?;
     let key = |request: &Label| Key { request: request.clone(), execution: execution.clone() };
     Ok(match operation {

@@ -1,8 +1,9 @@
 //! Who may touch which request, and for how long.
 
+use futures_util::{StreamExt, stream};
 use serde_json::json;
 
-use super::{Agent, machine_with, refused, terminal};
+use super::{Agent, machine_with, refused, statistics, terminal};
 use crate::machine::secs;
 
 #[test]
@@ -110,4 +111,17 @@ fn a_revoked_token_is_refused_at_once_expired_or_not() {
         refused(agent.try_status("a"), 401, "UNAUTHORIZED");
         refused(agent.try_release(&admitted), 401, "UNAUTHORIZED");
     }
+}
+
+#[test]
+fn a_token_that_is_revoked_during_its_upload_gets_no_slot() {
+    let machine = machine_with(json!({"capacity": 1}));
+    let agent = Agent::new(&machine, "e");
+    let ask =
+        json!({"protocolVersion": 1, "executionId": "e", "logicalAgentId": "a", "provider": "llama", "model": "big"});
+    let body = stream::once(machine.workspace().host.sleep(secs(5))).map(move |()| Ok(ask.to_string().into_bytes()));
+    let held = machine.request("POST", "/admission/v1/request").token(&agent.token).stream(body.boxed_local()).start();
+    machine.delete(&format!("/tokens/{}", machine.get("/tokens")["tokens"][0]["id"].as_str().unwrap())).expect(204);
+    refused(held.finish(), 401, "UNAUTHORIZED");
+    assert_eq!(statistics(&machine)["busySlots"], 0);
 }
