@@ -2,7 +2,7 @@
 
 import { after, describe, test } from "node:test";
 
-import { Cleanup } from "../../scripts/lib/dev/process.ts";
+import { Cleanup, setUp } from "../../scripts/lib/dev/process.ts";
 import { accessStories } from "./access.ts";
 import { clientStories } from "./client.ts";
 import { deploy } from "./deployment.ts";
@@ -11,10 +11,7 @@ import { runStories } from "./runs.ts";
 
 const cleanup = new Cleanup();
 after(() => cleanup.run());
-const deployment = await deploy(cleanup).catch(async (error: unknown) => {
-  await cleanup.run();
-  throw error;
-});
+const deployment = await setUp(cleanup, deploy);
 
 // First, while the deployment is empty.
 test("from an empty deployment to a finished job", (context) => journey(deployment, context));

@@ -1,17 +1,15 @@
 // What the browser tests run against: the Worker under `wrangler dev`, a namespace, and two other sites.
 
-import { once } from "node:events";
-import { createServer } from "node:http";
-import type { AddressInfo } from "node:net";
 import { join } from "node:path";
 import type { TestContext } from "node:test";
 
-import { Edgepool, type Body, type NewJob } from "#client";
+import { Edgepool, type NewJob } from "#client";
 import { build } from "esbuild";
 
 import { connectionTo, createNamespace, kubectl } from "../../scripts/lib/dev/cluster.ts";
 import { ROOT, type Cleanup } from "../../scripts/lib/dev/process.ts";
-import { newSecrets, startWorker } from "../../scripts/lib/dev/worker.ts";
+import { listen } from "../../scripts/lib/dev/server.ts";
+import { LOCAL_POOLS, newSecrets, startWorker } from "../../scripts/lib/dev/worker.ts";
 import { launch, newPage } from "./browser.ts";
 
 export type Deployment = Awaited<ReturnType<typeof deploy>>;
@@ -23,8 +21,7 @@ export async function deploy(cleanup: Cleanup) {
   const vars = {
     ...secrets,
     CORS_ALLOWED_ORIGINS: allowedSite,
-    RUNNERS_ALLOW_URL_HOSTS: "127.0.0.1",
-    RUNNERS_ALLOW_HTTP_URLS: "true",
+    ...LOCAL_POOLS,
   };
   const { address: url } = await startWorker(cleanup, { vars, caPem: namespace.caPem, port: 0 });
   const browser = await launch();
@@ -44,7 +41,7 @@ export async function deploy(cleanup: Cleanup) {
     async connected(id: string, config: object = {}, token = namespace.token) {
       const workspace = admin.workspace(id);
       await workspace.create();
-      await workspace.connect(connectionTo({ ...namespace, token }, config) as Body<"connect">);
+      await workspace.connect(connectionTo({ ...namespace, token }, config));
       return workspace;
     },
 
@@ -87,11 +84,8 @@ export async function bundleClient(): Promise<string> {
 /** An origin with an empty page, and the client at /client.js. */
 async function serveSite(cleanup: Cleanup): Promise<string> {
   const client = await bundleClient();
-  const server = createServer((request, response) => {
+  return listen(cleanup, (request, response) => {
     const isScript = request.url === "/client.js";
     response.writeHead(200, { "content-type": isScript ? "text/javascript" : "text/html" }).end(isScript ? client : "");
   });
-  await once(server.listen(0, "127.0.0.1"), "listening");
-  cleanup.add(() => server[Symbol.asyncDispose]());
-  return `http://127.0.0.1:${(server.address() as AddressInfo).port}`;
 }

@@ -2,34 +2,40 @@
 
 import assert from "node:assert/strict";
 import { execFile } from "node:child_process";
+import { readFile } from "node:fs/promises";
 import { join } from "node:path";
 import { describe, test } from "node:test";
 import { promisify } from "node:util";
 
 import { kubectl } from "../../scripts/lib/dev/cluster.ts";
-import { Cleanup, ROOT, startServer } from "../../scripts/lib/dev/process.ts";
+import { Cleanup, ROOT } from "../../scripts/lib/dev/process.ts";
+import { startServer } from "../../scripts/lib/dev/server.ts";
 
 const DEV = join(ROOT, "scripts/dev");
 const run = promisify(execFile);
 
 describe("scripts/dev", { timeout: 600_000 }, () => {
-  test("serves, its printed commands run a job in a pod, and Ctrl-C leaves nothing running", async (context) => {
+  test("serves, its printed commands and the README's run jobs in pods, and Ctrl-C leaves nothing running", async (context) => {
     const cleanup = new Cleanup();
     context.after(() => cleanup.run());
     // The shell prints its id, which is that of the process group that a terminal would signal.
     const script = `echo "group $$"; exec "$0" --port 0`;
-    const dev = await startServer(cleanup, ["sh", "-c", script, DEV], /URL +(\S+)[^]*wait=30'\n/, {});
+    const dev = await startServer(cleanup, ["sh", "-c", script, DEV], /URL=(\S+)[^]*wait=30"\n/, {});
     const printed = (pattern: RegExp) => pattern.exec(dev.output())?.[1] ?? assert.fail(dev.output());
     assert.match(dev.output(), /^Hello from cf-run-/m);
-    assert.equal(printed(/Console +(\S+)/), `${dev.address}/#token=${printed(/Token +(\S+)/)}&workspace=demo`);
+    assert.equal(printed(/Console +(\S+)/), `${dev.address}/#token=${printed(/TOKEN='(\S+)'/)}&workspace=demo`);
 
-    await run("sh", ["-c", printed(/(curl .* -d .*)/)]);
-    const poll = printed(/(curl .*wait=30')/);
+    const paste = async (lines: string) => (await run("sh", ["-c", `${printed(/(export .*)/)}\n${lines}`])).stdout;
+    await paste(printed(/(curl .* -d .*)/));
+    const poll = printed(/(curl .*wait=30")/);
     let job: { endedAt?: number; result?: { outputTail: string } } = {};
-    while (!job.endedAt) job = JSON.parse((await run("sh", ["-c", `${poll} --fail`])).stdout) as typeof job;
+    while (!job.endedAt) job = JSON.parse(await paste(`${poll} --fail`)) as typeof job;
     assert.match(job.result?.outputTail ?? "", /^Linux cf-run-hello/);
     const pods = () => kubectl(["get", "pods", "--output=name", `--namespace=${printed(/namespace (\S+) of/)}`]);
     assert.match(await pods(), /cf-run-hello/);
+    const readme = await readFile(join(ROOT, "README.md"), "utf8");
+    const example = /^api\(\) [^`]*/m.exec(readme)?.[0] ?? assert.fail("the README has no example");
+    assert.match(await paste(example), /"jobId":"check".*"state":"done".*UTC/);
 
     process.kill(-Number(printed(/group (\d+)/)), "SIGINT");
     await dev.ended;

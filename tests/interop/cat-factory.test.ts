@@ -2,17 +2,14 @@
 
 import { after, describe } from "node:test";
 
-import { Cleanup } from "../../scripts/lib/dev/process.ts";
+import { Cleanup, setUp } from "../../scripts/lib/dev/process.ts";
 import { connectionTests } from "./connection.ts";
 import { deploy } from "./deployment.ts";
 import { transportTests } from "./transport.ts";
 
 describe("cat-factory as a client", { concurrency: true, timeout: 600_000 }, async () => {
   const cleanup = new Cleanup();
-  const deployment = await deploy(cleanup).catch(async (error: unknown) => {
-    await cleanup.run();
-    throw error;
-  });
+  const deployment = await setUp(cleanup, deploy);
   after(() => cleanup.run());
   connectionTests(deployment, cleanup);
   transportTests(deployment, cleanup);

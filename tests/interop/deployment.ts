@@ -1,10 +1,7 @@
 // One Worker and one namespace, for the tests that use edgepool through cat-factory's own packages.
 
 import assert from "node:assert/strict";
-import { once } from "node:events";
 import { readFile } from "node:fs/promises";
-import { createServer } from "node:http";
-import type { AddressInfo } from "node:net";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 
@@ -13,7 +10,8 @@ import * as v from "valibot";
 
 import { createNamespace, type Namespace } from "../../scripts/lib/dev/cluster.ts";
 import { ROOT, type Cleanup } from "../../scripts/lib/dev/process.ts";
-import { newSecrets, startWorker } from "../../scripts/lib/dev/worker.ts";
+import { listen } from "../../scripts/lib/dev/server.ts";
+import { LOCAL_POOLS, newSecrets, startWorker } from "../../scripts/lib/dev/worker.ts";
 
 const PATIENCE_MS = 120_000;
 
@@ -35,7 +33,7 @@ export interface Deployment {
 
 export async function deploy(cleanup: Cleanup): Promise<Deployment> {
   const namespace = await createNamespace(cleanup, "edgepool-interop");
-  const vars = { ...newSecrets(), RUNNERS_ALLOW_URL_HOSTS: "127.0.0.1", RUNNERS_ALLOW_HTTP_URLS: "true" };
+  const vars = { ...newSecrets(), ...LOCAL_POOLS };
   const worker = await startWorker(cleanup, { vars, caPem: namespace.caPem, port: 0 });
   const newWorkspace = async (id: string) => {
     const url = `${worker.address}/workspaces/${id}`;
@@ -60,16 +58,10 @@ export async function shippedManifest(name: string, baseUrl: string): Promise<Ru
 }
 
 /** Serves JSON on a free local port until the clean-up, and returns the URL. */
-export async function serveJson(cleanup: Cleanup, answer: (method: string) => object): Promise<string> {
-  const server = createServer((request, response) => {
+export function serveJson(cleanup: Cleanup, answer: (method: string) => object): Promise<string> {
+  return listen(cleanup, (request, response) => {
     request.resume().on("end", () => response.end(JSON.stringify(answer(request.method ?? ""))));
   });
-  await once(server.listen(0, "127.0.0.1"), "listening");
-  cleanup.add(async () => {
-    server.close().closeAllConnections();
-    await once(server, "close");
-  });
-  return `http://127.0.0.1:${(server.address() as AddressInfo).port}`;
 }
 
 export async function eventually<T>(read: () => Promise<T>, passes: (value: T) => boolean): Promise<T> {

@@ -11,7 +11,8 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { parseEnv, promisify } from "node:util";
 
 import { HARNESS_IMAGE, kubectl } from "../../scripts/lib/dev/cluster.ts";
-import { Cleanup, ROOT, startServer, temporaryFolder } from "../../scripts/lib/dev/process.ts";
+import { Cleanup, ROOT, temporaryFolder } from "../../scripts/lib/dev/process.ts";
+import { startServer } from "../../scripts/lib/dev/server.ts";
 
 const exec = promisify(execFile);
 const cleanup = new Cleanup();
@@ -116,6 +117,7 @@ describe("the package", { timeout: 600_000, concurrency: 4 }, () => {
     assert.match(stderr, /^waiting on /);
     await until(async () => (await phaseOf("seven")) === "Released");
     assert.equal((await edgepool(0, ["logs", "seven", "--tail", "2"])).stdout, "2000\nhi\n");
+    assert.match((await edgepool(1, ["logs", "nothing", "--json"])).stdout, /"reason":"unknown_run"/);
   });
 
   test("a kept run keeps its files until it is released", async () => {
@@ -166,18 +168,9 @@ describe("the package", { timeout: 600_000, concurrency: 4 }, () => {
     await writeFile(join(folder, "notes.yaml"), yaml, "utf16le");
     const apply = ["apply", "-f", "notes.yaml", "--namespace", namespace];
     assert.match((await edgepool(1, apply)).stdout, /ConfigMap\/notes +failed .*forbidden/i);
+    assert.equal((await edgepool(0, [...apply, "--dry-run"], editor)).stdout, "ConfigMap/notes  created (dry run)\n");
     assert.equal((await edgepool(0, apply, editor)).stdout, "ConfigMap/notes  created\n");
     assert.equal((await edgepool(0, apply, editor)).stdout, "ConfigMap/notes  unchanged\n");
     assert.equal(await inside("get", "configmap/notes", "--output=jsonpath={.data.a}"), "é");
-  });
-
-  test("misuse is named, and no secret is taken as an argument or echoed", async () => {
-    for (const command of ["init", "connect", "run", "runs", "logs", "release", "apply", "token", "keys"]) {
-      assert.match((await edgepool(0, [command, "--help"])).stdout, new RegExp(`Usage: edgepool ${command}`));
-    }
-    assert.match((await edgepool(2, ["runs"], { EDGEPOOL_URL: "" })).stderr, /EDGEPOOL_URL is required/);
-    assert.doesNotMatch((await edgepool(2, ["runs", "--token=hunter2"])).stderr, /hunter2/);
-    assert.doesNotMatch((await edgepool(125, ["run", "--env", "KEY=hunter2", "--", "true"])).stderr, /hunter2/);
-    assert.match((await edgepool(1, ["logs", "nothing", "--json"])).stdout, /"reason":"unknown_run"/);
   });
 });

@@ -6,6 +6,8 @@ import { readFile } from "node:fs/promises";
 import { join } from "node:path";
 import { promisify } from "node:util";
 
+import type { Body } from "#client";
+
 import { ROOT, type Cleanup } from "./process.ts";
 
 export const HARNESS_IMAGE = "localhost/edgepool-harness:dev";
@@ -52,7 +54,7 @@ export async function createNamespace(cleanup: Cleanup, prefix: string): Promise
 }
 
 /** The body that registers the namespace as a workspace's pool. */
-export function connectionTo({ name, apiServerUrl, token }: Namespace, config: object = {}): object {
+export function connectionTo({ name, apiServerUrl, token }: Namespace, config: object = {}): Body<"connect"> {
   const kubernetes = { label: "Local cluster", apiServerUrl, namespace: name, image: HARNESS_IMAGE, ...config };
   return { config: { kind: "kubernetes", kubernetes }, secrets: { apiToken: token } };
 }

@@ -6,23 +6,14 @@ import { appendFile, readFile } from "node:fs/promises";
 import { join } from "node:path";
 import { parseArgs, parseEnv } from "node:util";
 
+import { Edgepool, execResult, type Workspace } from "#client";
+
 import { clusterPool, localHarnessPool } from "./pools.ts";
 import { Cleanup, ROOT } from "./process.ts";
 import { newSecrets, startWorker } from "./worker.ts";
 
 const WORKSPACE = "demo";
 const FIRST_JOB_SECONDS = 120;
-
-interface Job {
-  state: string;
-  version: number;
-  endedAt?: number;
-  error?: string;
-  waiting?: { message: string };
-  result?: { outputTail?: string };
-}
-
-type Call = (method: string, path: string, body?: object) => Promise<unknown>;
 
 const { values: options } = parseArgs({
   options: { once: { type: "boolean" }, port: { type: "string" }, "local-harness": { type: "string" } },
@@ -48,53 +39,36 @@ async function localVars(): Promise<Record<string, string> & { ADMIN_TOKEN: stri
   return { ...secrets, ...stored };
 }
 
-function workspaceClient(url: string, token: string): Call {
-  return async (method, path, body) => {
-    const response = await fetch(`${url}/workspaces/${WORKSPACE}${path}`, {
-      method,
-      headers: { authorization: `Bearer ${token}`, "content-type": "application/json" },
-      body: body ? JSON.stringify(body) : null,
-      signal: interruption.signal,
-    });
-    const text = await response.text();
-    if (!response.ok) throw new Error(`${method} ${response.url} answered ${response.status}: ${text}`);
-    return text ? (JSON.parse(text) as unknown) : undefined;
-  };
-}
-
-async function runFirstJob(call: Call): Promise<void> {
+async function runFirstJob(workspace: Workspace): Promise<void> {
   const spec = { command: ["sh", "-c", 'echo "Hello from $(uname -n)"'] };
-  const deadline = Date.now() + FIRST_JOB_SECONDS * 1000;
-  let job = (await call("POST", "/jobs", {
-    jobId: "first",
-    kind: "exec",
-    spec,
-    options: { releaseWhenDone: true },
-  })) as Job;
-  let shown = "";
-  while (job.endedAt === undefined) {
-    const status = job.waiting ? `${job.state}: ${job.waiting.message}` : job.state;
-    if (Date.now() > deadline) throw new Error(`after ${FIRST_JOB_SECONDS} s the job is still ${status}`);
-    if (status !== shown) console.error(`    ${(shown = status)}`);
-    job = (await call("GET", `/jobs/first?wait=30&after=${job.version}`)) as Job;
-  }
+  const patience = AbortSignal.timeout(FIRST_JOB_SECONDS * 1000);
+  const job = await workspace
+    .runJob(
+      { jobId: "first", kind: "exec", spec, options: { releaseWhenDone: true } },
+      {
+        signal: AbortSignal.any([interruption.signal, patience]),
+        onWaiting: ({ message }) => console.error(`    ${message}`),
+      },
+    )
+    .catch((error: unknown) => {
+      throw patience.aborted ? new Error(`the job has not ended after ${FIRST_JOB_SECONDS} s`) : error;
+    });
   if (job.state !== "done") throw new Error(`the job ended as ${job.state}: ${job.error ?? ""}`);
-  console.log(`\n${job.result?.outputTail ?? ""}`);
+  console.log(`\n${execResult(job)?.outputTail ?? ""}`);
 }
 
 function instructions(url: string, token: string): string {
-  const curl = `curl -H "Authorization: Bearer ${token}"`;
-  const jobs = `${url}/workspaces/${WORKSPACE}/jobs`;
+  const curl = `curl -sS -w '\\n' -H "Authorization: Bearer $TOKEN"`;
+  const jobs = `$URL/workspaces/${WORKSPACE}/jobs`;
   return `edgepool is serving. Ctrl-C stops it, and discards its runs and storage.
 
-  URL       ${url}
-  Token     ${token}
   Console   ${url}/#token=${encodeURIComponent(token)}&workspace=${WORKSPACE}
 
-Run a job, and wait for its result:
+In another terminal, run a job and wait for its result:
 
-  ${curl} ${jobs} -H "Content-Type: application/json" -d '{"jobId": "hello", "kind": "exec", "spec": {"command": ["uname", "-a"]}}'
-  ${curl} '${jobs}/hello?wait=30'
+  export URL=${url} TOKEN='${token}'
+  ${curl} "${jobs}" -H "Content-Type: application/json" -d '{"jobId": "hello", "kind": "exec", "spec": {"command": ["uname", "-a"]}}'
+  ${curl} "${jobs}/hello?wait=30"
 `;
 }
 
@@ -108,13 +82,13 @@ async function serve(cleanup: Cleanup): Promise<void> {
   const anyPort = options.once ? 0 : undefined;
   const port = options.port ? Number(options.port) : anyPort;
   const worker = await startWorker(cleanup, { vars: { ...vars, ...pool.vars }, caPem: pool.caPem, port });
-  const call = workspaceClient(worker.address, vars.ADMIN_TOKEN);
+  const workspace = new Edgepool({ url: worker.address, token: vars.ADMIN_TOKEN }).workspace(WORKSPACE);
 
   say(`Connecting the workspace ${WORKSPACE} to ${pool.description}`);
-  await call("PUT", "");
-  await call("POST", "/runner-pool/connection", pool.connection);
+  await workspace.create({ signal: interruption.signal });
+  await workspace.connect(pool.connection, { signal: interruption.signal });
   say("Running a job");
-  await runFirstJob(call);
+  await runFirstJob(workspace);
   if (options.once) return;
 
   console.log(instructions(worker.address, vars.ADMIN_TOKEN));

@@ -4,13 +4,17 @@ import { randomBytes } from "node:crypto";
 import { readFile } from "node:fs/promises";
 import { join } from "node:path";
 
+import type { Body, Schemas } from "#client";
+
 import { connectionTo, createNamespace } from "./cluster.ts";
-import { ROOT, startServer, temporaryFolder, type Cleanup } from "./process.ts";
+import { ROOT, temporaryFolder, type Cleanup } from "./process.ts";
+import { startServer } from "./server.ts";
+import { LOCAL_POOLS } from "./worker.ts";
 
 export interface Pool {
   description: string;
   /** The body that registers it. */
-  connection: object;
+  connection: Body<"connect">;
   /** What the Worker needs in order to reach it. */
   vars: Record<string, string>;
   caPem?: string;
@@ -32,15 +36,15 @@ export async function localHarnessPool(cleanup: Cleanup, program: string): Promi
     cwd: await temporaryFolder(cleanup),
     env: { ...process.env, PORT: "0", HARNESS_HOST: "127.0.0.1", HARNESS_SHARED_SECRET: secret },
   });
-  const manifest = JSON.parse(await readFile(join(ROOT, "deploy/harness-pool.manifest.json"), "utf8")) as {
-    auth: { secretRef: { key: string } };
-  };
+  const manifest = JSON.parse(
+    await readFile(join(ROOT, "deploy/harness-pool.manifest.json"), "utf8"),
+  ) as Schemas["ManifestPayload"];
   return {
     description: `a harness process on ${harness.address}`,
     connection: {
       config: { kind: "manifest", manifest: { ...manifest, baseUrl: `http://${harness.address}` } },
-      secrets: { [manifest.auth.secretRef.key]: secret },
+      secrets: { HARNESS_SHARED_SECRET: secret },
     },
-    vars: { RUNNERS_ALLOW_URL_HOSTS: "127.0.0.1", RUNNERS_ALLOW_HTTP_URLS: "true" },
+    vars: LOCAL_POOLS,
   };
 }

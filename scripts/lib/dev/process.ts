@@ -1,12 +1,8 @@
-// Servers as child processes, and the undoing of all that a script has set up.
+// What a script's process has set up, and the undoing of it.
 
-import { spawn, type SpawnOptions } from "node:child_process";
-import { once } from "node:events";
 import { mkdtemp, rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join, resolve } from "node:path";
-import { setTimeout as sleep } from "node:timers/promises";
-import { stripVTControlCharacters } from "node:util";
 
 export const ROOT = resolve(import.meta.dirname, "../../..");
 
@@ -27,59 +23,18 @@ export class Cleanup {
   }
 }
 
+/** Runs a suite's set-up, and undoes it at once if it fails, as `node:test` would then run no `after`. */
+export async function setUp<T>(cleanup: Cleanup, steps: (cleanup: Cleanup) => Promise<T>): Promise<T> {
+  try {
+    return await steps(cleanup);
+  } catch (error) {
+    await cleanup.run();
+    throw error;
+  }
+}
+
 export async function temporaryFolder(cleanup: Cleanup): Promise<string> {
   const folder = await mkdtemp(join(tmpdir(), "edgepool-"));
   cleanup.add(() => rm(folder, { recursive: true, force: true }));
   return folder;
-}
-
-export interface Server {
-  /** The first group of the pattern that said it was ready. */
-  address: string;
-  /** Settles when the process has ended. */
-  ended: Promise<unknown>;
-  /** All that it has printed. */
-  output: () => string;
-  /** Passes on what it prints from now on. */
-  follow: () => void;
-}
-
-/** Starts a command in a process group of its own, and waits until its output matches `ready`. */
-export async function startServer(
-  cleanup: Cleanup,
-  [program, ...args]: [string, ...string[]],
-  ready: RegExp,
-  options: Pick<SpawnOptions, "cwd" | "env">,
-): Promise<Server> {
-  const child = spawn(program, args, { ...options, detached: true, stdio: ["ignore", "pipe", "pipe"] });
-  const ended = once(child, "close");
-  const signal = (name: NodeJS.Signals) => {
-    try {
-      if (child.pid) process.kill(-child.pid, name);
-    } catch {
-      // The group has already gone.
-    }
-  };
-  cleanup.add(async () => {
-    signal("SIGTERM");
-    await Promise.race([ended, sleep(10_000, undefined, { ref: false })]);
-    signal("SIGKILL");
-  });
-
-  let output = "";
-  let following = false;
-  const address = await new Promise<string>((found, failed) => {
-    const collect = (text: string) => {
-      if (following) return void process.stderr.write(text);
-      output += stripVTControlCharacters(text);
-      const match = ready.exec(output)?.[1];
-      if (match) found(match);
-    };
-    child.stdout.setEncoding("utf8").on("data", collect);
-    child.stderr.setEncoding("utf8").on("data", collect);
-    ended.then(() => {
-      failed(new Error(`${program} ended before it was ready:\n${output}`));
-    }, failed);
-  });
-  return { address, ended, output: () => output, follow: () => (following = true) };
 }

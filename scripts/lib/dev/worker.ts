@@ -4,7 +4,11 @@ import { randomBytes } from "node:crypto";
 import { readFile, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 
-import { ROOT, startServer, temporaryFolder, type Cleanup, type Server } from "./process.ts";
+import { ROOT, temporaryFolder, type Cleanup } from "./process.ts";
+import { startServer, type Server } from "./server.ts";
+
+/** The variables that let a manifest pool be a process on this machine. */
+export const LOCAL_POOLS = { RUNNERS_ALLOW_URL_HOSTS: "127.0.0.1", RUNNERS_ALLOW_HTTP_URLS: "true" };
 
 export function newSecrets(): { ADMIN_TOKEN: string; SECRETS_KEY: string } {
   return { ADMIN_TOKEN: randomBytes(24).toString("hex"), SECRETS_KEY: randomBytes(32).toString("base64") };
