@@ -1,8 +1,6 @@
-// What every command is made of: its options, its output, and the deployment that the environment names.
+// What every command is made of, and the reading of its arguments.
 
 import { parseArgs, type ParseArgsOptionsConfig } from "node:util";
-
-import { Edgepool, type Workspace } from "../../clients/typescript/src/index.ts";
 
 export interface Command {
   summary: string;
@@ -17,12 +15,19 @@ export interface Command {
 /** The command was called wrongly. Nothing has been sent. */
 export class UsageError extends Error {}
 
+export const TEXT = { type: "string" } as const;
+export const TEXTS = { type: "string", multiple: true } as const;
+export const FLAG = { type: "boolean" } as const;
+
 export function parse<const Options extends ParseArgsOptionsConfig>(args: string[], options: Options, most = 0) {
-  const all = { ...options, json: { type: "boolean" } } as const;
+  const all = { ...options, json: FLAG } as const;
   try {
     const parsed = parseArgs({ args, options: all, allowPositionals: true });
     // Its value is not quoted, as it may be a secret in the wrong place.
     if (parsed.positionals.length > most) throw new Error("there are too many arguments");
+    // As in `--run "$RUN"` where RUN is not set.
+    const empty = Object.entries(parsed.values).find(([, value]) => [value].flat().includes(""));
+    if (empty) throw new Error(`--${empty[0]} is empty`);
     return parsed;
   } catch (error) {
     throw new UsageError((error as Error).message.split(". To specify")[0]);
@@ -37,17 +42,4 @@ export function required<T>(value: T | undefined, what: string): T {
 export function wholeNumber(text: string | undefined, option: string): number | undefined {
   if (text !== undefined && !/^-?\d+$/.test(text)) throw new UsageError(`${option} must be a whole number`);
   return text === undefined ? undefined : Number(text);
-}
-
-export const variable = (name: string) => process.env[name]?.trim() || undefined;
-
-export function deployment(): Edgepool {
-  const [url, token] = ["EDGEPOOL_URL", "EDGEPOOL_TOKEN"].map((name) =>
-    required(variable(name), `the variable ${name}`),
-  );
-  return new Edgepool({ url: url ?? "", token: token ?? "" });
-}
-
-export function workspace(): Workspace {
-  return deployment().workspace(required(variable("EDGEPOOL_WORKSPACE"), "the variable EDGEPOOL_WORKSPACE"));
 }

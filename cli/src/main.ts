@@ -1,7 +1,6 @@
 #!/usr/bin/env node
 // The command line: picks the command, and turns its errors into messages and exit codes.
 
-import { ApiError } from "../../clients/typescript/src/index.ts";
 import manifest from "../package/package.json" with { type: "json" };
 import { UsageError, type Command } from "./command.ts";
 import { apply } from "./commands/apply.ts";
@@ -11,8 +10,9 @@ import { keys } from "./commands/keys.ts";
 import { run } from "./commands/run.ts";
 import { logs, release, runs } from "./commands/runs.ts";
 import { token } from "./commands/token.ts";
+import { explain } from "./explain.ts";
 import { Interrupted } from "./interrupt.ts";
-import { note, print, table } from "./output.ts";
+import { note, table } from "./output.ts";
 
 const COMMANDS = new Map<string, Command>(
   Object.entries({ init, connect, run, runs, logs, release, apply, token, keys }),
@@ -25,17 +25,8 @@ ${table([...COMMANDS].map(([name, { summary }]) => [`  ${name}`, summary]))}
 EDGEPOOL_URL, EDGEPOOL_TOKEN and EDGEPOOL_WORKSPACE name the deployment, your token and the workspace.
 No command takes a secret as an argument.`;
 
-function explain(error: unknown, name: string, json: boolean): void {
-  const message = error instanceof Error ? error.message : String(error);
-  const { reason, remedy, issues = [], requestId } = error instanceof ApiError ? error : ({} as Partial<ApiError>);
-  print(json, { error: { message, reason, remedy, issues, requestId } }, "");
-  note(`edgepool: ${message}`);
-  if (issues.length > 1) for (const issue of issues) note(`  ${issue.path ?? "the request"}: ${issue.message}`);
-  if (remedy) note(remedy);
-  if (error instanceof UsageError) note(`See edgepool ${name} --help`);
-}
-
 async function main([name = "", ...args]: string[]): Promise<number> {
+  if (name === "help" && args[0]) return main([args[0], "--help"]);
   const command = COMMANDS.get(name);
   // What follows `--` belongs to the job.
   const own = args.includes("--") ? args.slice(0, args.indexOf("--")) : args;
@@ -44,7 +35,8 @@ async function main([name = "", ...args]: string[]): Promise<number> {
   } else if (["--help", "-h", "help"].includes(name)) {
     console.log(HELP);
   } else if (!command) {
-    note(name ? `edgepool: there is no such command\n\n${HELP}` : HELP);
+    const fault = name.startsWith("-") ? "options go after the command" : "there is no such command";
+    note(name ? `edgepool: ${fault}\n\n${HELP}` : HELP);
     return 2;
   } else if (own.includes("--help") || own.includes("-h")) {
     console.log(`${command.summary}.\n\nUsage: edgepool ${name} ${command.help}`);

@@ -1,10 +1,12 @@
 import { randomUUID } from "node:crypto";
 
-import type { Schemas } from "../../../clients/typescript/src/index.ts";
-import { parse, required, variable, wholeNumber, workspace, type Command } from "../command.ts";
+import { ApiError, type Schemas } from "#client";
+
+import { FLAG, parse, required, TEXT, TEXTS, wholeNumber, type Command } from "../command.ts";
+import { variable, workspace } from "../environment.ts";
 import { readText } from "../files.ts";
 import { interruption } from "../interrupt.ts";
-import { print, table } from "../output.ts";
+import { note, print, table } from "../output.ts";
 
 export const apply: Command = {
   summary: "Apply Kubernetes objects to the workspace's cluster",
@@ -20,18 +22,19 @@ export const apply: Command = {
 The connection's own token can manage pods only. EDGEPOOL_CLUSTER_TOKEN gives another, for this call alone.`,
 
   async run(args) {
-    const [text, flag] = [{ type: "string" }, { type: "boolean" }] as const;
     const { values } = parse(args, {
-      file: { type: "string", short: "f", multiple: true },
-      ...{ namespace: text, timeout: text, "server-side": flag, "dry-run": flag, wait: flag },
+      file: { ...TEXTS, short: "f" },
+      ...{ namespace: TEXT, timeout: TEXT, "server-side": FLAG, "dry-run": FLAG, wait: FLAG },
     });
-    const yaml = (await Promise.all(required(values.file, "-f").map(readText))).join("\n---\n");
+    const files = await Promise.all(
+      required(values.file, "-f").map(async (path) => ({ path, text: await readText(path) })),
+    );
     const seconds = wholeNumber(values.timeout, "--timeout");
     const [pool, applyId, interrupted] = [workspace(), randomUUID(), interruption()];
     // The apply then answers with how far it got.
     interrupted.addEventListener("abort", () => void pool.cancelApply(applyId).catch(() => process.exit(1)));
-    const report = await pool.apply({
-      yaml,
+    const applying = pool.apply({
+      yaml: files.map(({ text }) => text).join(SEPARATOR),
       applyId,
       namespace: values.namespace,
       dryRun: values["dry-run"],
@@ -40,15 +43,34 @@ The connection's own token can manage pods only. EDGEPOOL_CLUSTER_TOKEN gives an
       token: variable("EDGEPOOL_CLUSTER_TOKEN"),
       policy: values["server-side"] ? SERVER_SIDE : undefined,
     });
+    const report = await applying.catch((error: unknown) => {
+      const isOfFiles = error instanceof ApiError && error.issues.some(({ path }) => path?.startsWith("yaml"));
+      if (isOfFiles && files.length > 1) note(`The files are read as one, in which ${firstLines(files)}.`);
+      throw error;
+    });
+    for (const { kind, name, warnings = [] } of report.results) {
+      for (const warning of warnings) note(`warning: ${kind}/${name}: ${warning}`);
+    }
     const rows = report.results.map(({ kind, name, operation, error }) => [
       `${kind}/${name}`,
-      operation ?? "failed",
+      `${operation ?? "failed"}${values["dry-run"] ? " (dry run)" : ""}`,
       error?.message ?? "",
     ]);
     print(values.json, report, table(rows));
     return report.ok ? 0 : 1;
   },
 };
+
+const SEPARATOR = "\n---\n";
+
+function firstLines(files: { path: string; text: string }[]): string {
+  const linesBefore = (index: number) =>
+    files
+      .slice(0, index)
+      .map(({ text }) => text + SEPARATOR)
+      .join("");
+  return files.map(({ path }, index) => `${path} starts at line ${linesBefore(index).split("\n").length}`).join(", ");
+}
 
 const SERVER_SIDE: Schemas["ApplyPolicy"] = {
   strategy: "server-side-apply",

@@ -1,15 +1,10 @@
-import { homedir } from "node:os";
-import { delimiter, join } from "node:path";
+import { ApiError, type ConfigDocument, type TestResult, type Workspace } from "#client";
 
-import {
-  ApiError,
-  type ConfigDocument,
-  type TestResult,
-  type Workspace,
-} from "../../../clients/typescript/src/index.ts";
-import { parse, required, UsageError, variable, workspace, type Command } from "../command.ts";
+import { FLAG, parse, required, TEXT, UsageError, type Command } from "../command.ts";
+import { requiredVariable, variable, workspace } from "../environment.ts";
 import { readText } from "../files.ts";
-import { kubectl, NoKubectl, type Target } from "../kubectl.ts";
+import { clusterToken, readKubeconfig } from "../kubeconfig.ts";
+import { kubectl } from "../kubectl.ts";
 import { note, print } from "../output.ts";
 
 type Fields = Record<string, unknown>;
@@ -39,18 +34,18 @@ context without either option uses AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY. 
 CF_ACCESS_CLIENT_ID and CF_ACCESS_CLIENT_SECRET. With the admin token, a missing workspace is created.`,
 
   async run(args) {
-    const [text, flag] = [{ type: "string" }, { type: "boolean" }] as const;
     const { values } = parse(args, {
-      ...{ image: text, context: text, kubeconfig: text, namespace: text, server: text, config: text },
-      ...{ setup: flag, probe: flag },
+      ...{ image: TEXT, context: TEXT, kubeconfig: TEXT, namespace: TEXT, server: TEXT, config: TEXT },
+      ...{ setup: FLAG, probe: FLAG },
     });
     const options = { image: values.image, namespace: values.namespace, apiServerUrl: values.server };
     const given = { ...(await readFields(values.config)), ...withoutBlanks(options) };
     required(given.image, "--image");
     const pool = workspace();
+    const kubeconfig = await readKubeconfig(values);
     await createIfMissing(pool);
 
-    const imported = await pool.importKubeconfig({ kubeconfig: await readKubeconfig(values), context: values.context });
+    const imported = await pool.importKubeconfig({ kubeconfig, context: values.context });
     const { kind: importedKind, ...payloads } = imported.config as unknown as { kind: string } & Record<string, Fields>;
     const kind = values.setup || variable("EDGEPOOL_CLUSTER_TOKEN") ? "kubernetes" : importedKind;
     const { region, clusterName, ...shared } = payloads[importedKind] ?? {};
@@ -66,7 +61,10 @@ CF_ACCESS_CLIENT_ID and CF_ACCESS_CLIENT_SECRET. With the admin token, a missing
 
     print(values.json, { test, connection, problems: imported.problems }, checklist(test));
     for (const { message } of connection?.notices ?? []) note(`note: ${message}`);
-    if (!connection) for (const { message, remedy } of imported.problems) note(`${message}\n  ${remedy}`);
+    // Once the cluster answers, what stood in the way of the kubeconfig's own route and user is beside the point.
+    const isReached = test.checks.some(({ name, ok }) => name === "reach" && ok);
+    const causes = imported.problems.filter(({ code }) => !isReached || code === "assumed_role");
+    if (!connection) for (const { message, remedy } of causes) note(`${message}\n  ${remedy}`);
     note(connection ? `connected ${pool.id} to ${connection.baseUrl}` : "the test failed, so nothing was registered");
     return connection ? 0 : 1;
   },
@@ -76,13 +74,17 @@ const withoutBlanks = <T>(fields: Record<string, T | undefined>) =>
   Object.fromEntries(Object.entries(fields).filter(([, value]) => value !== undefined)) as Record<string, T>;
 
 async function readFields(path: string | undefined): Promise<Fields> {
-  const text = path === undefined ? "{}" : await readText(path);
+  if (path === undefined) return {};
+  const text = await readText(path);
+  let place: string | undefined;
   try {
     if (text.trimStart().startsWith("{")) return JSON.parse(text) as Fields;
-  } catch {
-    // The parser's message would quote the file.
+  } catch (error) {
+    // The rest of the parser's message may quote the file.
+    place = /\((line \d+ column \d+)\)$/.exec((error as Error).message)?.[1];
   }
-  throw new UsageError("--config must name a file that holds one JSON object");
+  const advice = `without comments or trailing commas${place ? `; see ${place}` : ""}`;
+  throw new UsageError(`${path} must hold one JSON object, ${advice}`);
 }
 
 async function createIfMissing(pool: Workspace): Promise<void> {
@@ -93,43 +95,15 @@ async function createIfMissing(pool: Workspace): Promise<void> {
   });
 }
 
-/** kubectl merges the files as it always does, and leaves out other contexts and every key and token. */
-async function readKubeconfig(target: Target): Promise<string> {
-  return kubectl(target, ["config", "view", "--minify"]).catch((error: unknown) => {
-    if (!(error instanceof NoKubectl)) throw error;
-    return readText(
-      target.kubeconfig ?? variable("KUBECONFIG")?.split(delimiter)[0] ?? join(homedir(), ".kube/config"),
-    );
-  });
-}
-
 function secretsFromEnvironment(prefixes: string[]): Record<string, string> {
   const wanted = Object.entries(SECRET_VARIABLES).filter(([key]) => prefixes.some((prefix) => key.startsWith(prefix)));
-  const read = (name: string) =>
-    name === "AWS_SESSION_TOKEN" ? variable(name) : required(variable(name), `the variable ${name}`);
+  const read = (name: string) => (name === "AWS_SESSION_TOKEN" ? variable(name) : requiredVariable(name));
   return withoutBlanks(Object.fromEntries(wanted.map(([key, name]) => [key, read(name)])));
 }
 
-async function clusterToken(target: Target, namespace: string): Promise<string> {
-  const given = variable("EDGEPOOL_CLUSTER_TOKEN");
-  if (given) return given;
-  const secret = [`--namespace=${namespace}`, "secret/edgepool-token"];
-  try {
-    // A controller fills a new Secret in.
-    await kubectl(target, ["wait", ...secret, "--for=jsonpath={.data.token}", "--timeout=60s"]);
-    return Buffer.from(
-      await kubectl(target, ["get", ...secret, "--output=jsonpath={.data.token}"]),
-      "base64",
-    ).toString();
-  } catch (cause) {
-    const advice = "Add --setup to create a token, or set EDGEPOOL_CLUSTER_TOKEN.";
-    throw new Error(`${(cause as Error).message}\n${advice}`, { cause });
-  }
-}
-
 function checklist({ checks, message }: TestResult): string {
-  const lines = checks.map(({ ok, name, message, remedy }) => {
-    return `${ok ? "ok  " : "FAIL"}  ${name}: ${message}${remedy ? `\n        ${remedy}` : ""}`;
+  const lines = checks.map(({ ok, required, name, message, remedy }) => {
+    return `${ok ? "ok  " : required ? "FAIL" : "warn"}  ${name}: ${message}${remedy ? `\n        ${remedy}` : ""}`;
   });
   return lines.join("\n") || message;
 }

@@ -2,7 +2,7 @@ import { randomBytes } from "node:crypto";
 import { appendFile, readFile, writeFile } from "node:fs/promises";
 import { join, relative, sep } from "node:path";
 
-import { parse, UsageError, type Command } from "../command.ts";
+import { parse, TEXT, UsageError, type Command } from "../command.ts";
 import { print } from "../output.ts";
 
 /** The bundled command line stands at the package's root. */
@@ -16,7 +16,7 @@ export const init: Command = {
 It never overwrites a file: losing SECRETS_KEY would lose all that it has sealed.`,
 
   async run(args) {
-    const { values } = parse(args, { name: { type: "string", default: "edgepool" } });
+    const { values } = parse(args, { name: { ...TEXT, default: "edgepool" } });
     if (!/^[a-z0-9][a-z0-9-]{0,62}$/.test(values.name)) {
       throw new UsageError("--name takes up to 63 lower-case letters, digits and dashes");
     }

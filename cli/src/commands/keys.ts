@@ -1,4 +1,5 @@
-import { deployment, parse, type Command } from "../command.ts";
+import { parse, type Command } from "../command.ts";
+import { deployment } from "../environment.ts";
 import { print, table } from "../output.ts";
 
 export const keys: Command = {

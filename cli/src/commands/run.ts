@@ -1,7 +1,9 @@
 import { randomUUID } from "node:crypto";
 
-import { execResult, type Job, type NewJob, type Workspace } from "../../../clients/typescript/src/index.ts";
-import { parse, required, UsageError, wholeNumber, workspace, type Command } from "../command.ts";
+import { ApiError, execResult, isTransient, type Job, type NewJob, type Workspace } from "#client";
+
+import { FLAG, parse, required, TEXT, TEXTS, UsageError, wholeNumber, type Command } from "../command.ts";
+import { workspace } from "../environment.ts";
 import { interruption } from "../interrupt.ts";
 import { note, print } from "../output.ts";
 
@@ -21,7 +23,7 @@ export const run: Command = {
   --env NAME        pass this variable of your environment on; may be repeated
   --cwd DIRECTORY   where the command runs
   --timeout SECONDS stop the job after this long
-  --priority NUMBER higher leaves the queue sooner
+  --priority NUMBER higher leaves the queue sooner; write a negative one as --priority=-5
   --json            print the ended job; its output then goes to standard error
 
 Exits with the job's code, 124 after --timeout, 125 if the job has no code or never ran, and 128 + N after signal N.`,
@@ -31,11 +33,10 @@ Exits with the job's code, 124 after --timeout, 125 if the job has no code or ne
     if (!args.includes("--")) throw new UsageError("put -- before the command");
     const command = args.slice(args.indexOf("--") + 1);
     required(command[0], "a command");
-    const text = { type: "string" } as const;
     const { values } = parse(args.slice(0, args.indexOf("--")), {
-      ...{ run: text, image: text, size: text, cwd: text, timeout: text, priority: text },
-      keep: { type: "boolean" },
-      env: { type: "string", multiple: true },
+      ...{ run: TEXT, image: TEXT, size: TEXT, cwd: TEXT, timeout: TEXT, priority: TEXT },
+      keep: FLAG,
+      env: TEXTS,
     });
     const jobId = `cli-${randomUUID()}`;
     const runId = values.run ?? jobId;
@@ -53,14 +54,18 @@ Exits with the job's code, 124 after --timeout, 125 if the job has no code or ne
       priority: base === undefined ? undefined : { base },
     };
     const pool = workspace();
-    let ended: Job | undefined;
-    try {
-      ended = await follow(pool, job, values.json ? process.stderr : process.stdout);
-    } finally {
-      if (!values.keep) await letGo(runId, pool.releaseRun(runId, PROMPTLY));
-      else if (!ended) await letGo(runId, pool.stopJob(jobId, {}, PROMPTLY));
-      else note(`kept run ${runId}`);
-    }
+    const progress: Progress = { isStored: false };
+    const ended = await follow(pool, job, values.json ? process.stderr : process.stdout, progress).catch(
+      async (error: unknown) => {
+        const undoing = values.keep ? pool.stopJob(jobId, {}, PROMPTLY) : pool.releaseRun(runId, PROMPTLY);
+        // A job that was refused has left nothing to warn of.
+        const wasRefused = !progress.isStored && error instanceof ApiError && !isTransient(error);
+        await (wasRefused ? undoing.catch(() => undefined) : letGo(runId, undoing));
+        throw error;
+      },
+    );
+    if (values.keep) note(`kept run ${runId}`);
+    else await letGo(runId, pool.releaseRun(runId, PROMPTLY));
     print(values.json, ended, "");
     return exitCode(ended);
   },
@@ -73,21 +78,24 @@ function fromEnvironment(name: string): [string, string] {
   return [name, value];
 }
 
-function follow(pool: Workspace, job: NewJob, output: NodeJS.WriteStream): Promise<Job> {
+interface Progress {
+  isStored: boolean;
+}
+
+function follow(pool: Workspace, job: NewJob, output: NodeJS.WriteStream, progress: Progress): Promise<Job> {
   const [interrupted, stop] = [interruption(), new AbortController()];
   const giveUp = () => {
     if (interrupted.aborted) stop.abort(interrupted.reason);
   };
-  let isStored = false;
   // A release that overtook the dispatch would find nothing, and the job would then run with nobody to release it.
-  interrupted.addEventListener("abort", () => setTimeout(giveUp, isStored ? 0 : DISPATCH_TIME_MS).unref());
+  interrupted.addEventListener("abort", () => setTimeout(giveUp, progress.isStored ? 0 : DISPATCH_TIME_MS).unref());
   return pool.runJob(job, {
     signal: stop.signal,
     onOutput: (text) => output.write(text),
     onWaiting: ({ on, message, position }) =>
       note(`waiting on ${on}: ${message}${position ? ` (place ${position})` : ""}`),
     onUpdate() {
-      isStored = true;
+      progress.isStored = true;
       giveUp();
     },
   });
@@ -104,7 +112,9 @@ async function letGo(runId: string, request: Promise<unknown>): Promise<void> {
 
 function exitCode(job: Job): number {
   if (job.state === "done") return 0;
-  note(`edgepool: the job is ${job.state}: ${job.error ?? "no cause was given"}`);
+  note(
+    `edgepool: the job ${job.state === "failed" ? "failed" : `was ${job.state}`}: ${job.error ?? "no cause was given"}`,
+  );
   if (job.failure?.reason === "JobTimeout") return TIMED_OUT;
   const code = job.failure?.reason === "JobFailed" ? execResult(job)?.exitCode : undefined;
   return code !== undefined && code > 0 && code < 256 ? code : NO_EXIT_CODE;

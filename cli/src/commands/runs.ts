@@ -1,7 +1,9 @@
 // Looking at runs, and releasing them.
 
-import type { Phase, Run } from "../../../clients/typescript/src/index.ts";
-import { parse, required, wholeNumber, workspace, type Command } from "../command.ts";
+import type { Phase, Run } from "#client";
+
+import { FLAG, parse, required, TEXT, wholeNumber, type Command } from "../command.ts";
+import { workspace } from "../environment.ts";
 import { note, print, table, time } from "../output.ts";
 
 export const runs: Command = {
@@ -9,8 +11,7 @@ export const runs: Command = {
   help: `[--phase Queued|Pending|Ready|Lost|Terminating|Released] [--limit NUMBER] [--cursor CURSOR]`,
 
   async run(args) {
-    const text = { type: "string" } as const;
-    const { values } = parse(args, { phase: text, limit: text, cursor: text });
+    const { values } = parse(args, { phase: TEXT, limit: TEXT, cursor: TEXT });
     const { phase, cursor } = values;
     const page = await workspace().listRuns({
       phase: phase as Phase,
@@ -34,9 +35,8 @@ export const logs: Command = {
 With --json, each piece of the log is a line of the form {"text": "..."}.`,
 
   async run(args) {
-    const text = { type: "string" } as const;
-    const follow = { type: "boolean", short: "f" } as const;
-    const { values, positionals } = parse(args, { follow, tail: text, image: text, container: text }, 1);
+    const follow = { ...FLAG, short: "f" } as const;
+    const { values, positionals } = parse(args, { follow, tail: TEXT, image: TEXT, container: TEXT }, 1);
     const runId = required(positionals[0], "a run's id");
     const query = { image: values.image, container: values.container, tailLines: wholeNumber(values.tail, "--tail") };
     for await (const text of values.follow ? workspace().followLogs(runId, query) : workspace().getLogs(runId, query)) {

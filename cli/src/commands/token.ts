@@ -1,5 +1,7 @@
-import type { Scope } from "../../../clients/typescript/src/index.ts";
-import { parse, required, UsageError, wholeNumber, workspace, type Command } from "../command.ts";
+import type { Scope } from "#client";
+
+import { parse, required, TEXT, TEXTS, UsageError, wholeNumber, type Command } from "../command.ts";
+import { workspace } from "../environment.ts";
 import { note, print, table, time } from "../output.ts";
 
 export const token: Command = {
@@ -11,9 +13,7 @@ export const token: Command = {
 A scope is read, dispatch, manage or admission; --scope may be repeated. create prints the token, this once.`,
 
   async run(args) {
-    const text = { type: "string" } as const;
-    const scope = { type: "string", multiple: true } as const;
-    const { values, positionals } = parse(args, { scope, ttl: text, run: text, execution: text }, 2);
+    const { values, positionals } = parse(args, { scope: TEXTS, ttl: TEXT, run: TEXT, execution: TEXT }, 2);
     const [action, subject] = positionals;
     if (action === "create") {
       const created = await workspace().createToken({
@@ -36,9 +36,10 @@ A scope is read, dispatch, manage or admission; --scope may be repeated. create 
       ]);
       print(values.json, list, table([["ID", "NAME", "SCOPES", "EXPIRES", "PINNED TO"], ...rows]));
     } else if (action === "revoke") {
+      const wanted = required(subject, "a token's id");
       const { tokens } = await workspace().listTokens();
       // The API takes an unknown id for one that is gone already, which would hide a slip in typing it.
-      const known = tokens.find(({ id }) => id === required(subject, "a token's id"));
+      const known = tokens.find(({ id }) => id === wanted);
       if (!known) throw new Error("no live token has that id; see edgepool token list");
       await workspace().revokeToken(known.id);
       print(values.json, { revoked: known.id }, `revoked ${known.id}`);

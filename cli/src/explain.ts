@@ -1,0 +1,27 @@
+// An error as its user needs to hear it.
+
+import { ApiError } from "#client";
+
+import { UsageError } from "./command.ts";
+import { note, print } from "./output.ts";
+
+/** By reason. The API's own remedies name routes, where this user has commands and variables. */
+const REMEDIES: Partial<Record<string, string>> = {
+  invalid_token: "EDGEPOOL_TOKEN must be the admin token, or a live token of the workspace in EDGEPOOL_WORKSPACE.",
+  no_connection: "Connect it to a cluster with edgepool connect.",
+  run_lost: "Its files are gone. Start a new run, under another --run id.",
+  unknown_route: "EDGEPOOL_URL must be the Worker's address alone, without /workspaces or any other path.",
+  unknown_workspace: "Check EDGEPOOL_WORKSPACE. With the admin token, edgepool connect creates the workspace.",
+};
+
+export function explain(error: unknown, command: string, json: boolean): void {
+  const message = error instanceof Error ? error.message : String(error);
+  const refusal = error instanceof ApiError ? error : undefined;
+  const { reason, issues = [], requestId } = refusal ?? {};
+  const remedy = refusal && (REMEDIES[refusal.reason] ?? refusal.remedy);
+  print(json, { error: { message, reason, remedy, issues, requestId } }, "");
+  note(`edgepool: ${message}`);
+  if (issues.length > 1) for (const issue of issues) note(`  ${issue.path ?? "the request"}: ${issue.message}`);
+  if (remedy) note(remedy);
+  if (error instanceof UsageError) note(`See edgepool ${command} --help`);
+}

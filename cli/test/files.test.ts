@@ -1,0 +1,51 @@
+// The files that users name, as their editors and shells save them.
+
+import assert from "node:assert/strict";
+import { test } from "node:test";
+
+import { byName, json } from "../../clients/typescript/test/server.ts";
+import { commandLine } from "./program.ts";
+
+const ENCODINGS = {
+  "UTF-8 with a byte order mark": (text: string) => Buffer.from(`\ufeff${text}`),
+  "UTF-16 from PowerShell": (text: string) => Buffer.from(`\ufeff${text}`, "utf16le"),
+  "big-endian UTF-16": (text: string) => Buffer.from(`\ufeff${text}`, "utf16le").swap16(),
+};
+
+const CONNECTING = byName({
+  ci: json({}),
+  import: json({ config: { kind: "kubernetes", kubernetes: {} }, problems: [] }),
+  test: json({ ok: true, checks: [] }),
+  connection: json({ baseUrl: "anywhere" }),
+});
+const CONNECT = ["connect", "--image", "runner", "--kubeconfig", "kubeconfig"];
+
+for (const [name, encode] of Object.entries(ENCODINGS)) {
+  test(`connect reads ${name}`, async (context) => {
+    const files = { kubeconfig: encode("current-context: é\r\n"), "more.json": encode('{\r\n"label": "é"\r\n}\r\n') };
+    const { edgepool, seen } = await commandLine(context, CONNECTING, files);
+    await edgepool(0, [...CONNECT, "--config", "more.json"], { EDGEPOOL_CLUSTER_TOKEN: "token" });
+    assert.equal(seen[1]?.body.kubeconfig, "current-context: é\r\n");
+    assert.deepEqual(seen.at(-1)?.body.config, { kind: "kubernetes", kubernetes: { label: "é", image: "runner" } });
+  });
+}
+
+test("a file that cannot be read is named with the cause, and nothing is sent", async (context) => {
+  const files = { "ansi.yaml": Buffer.from("a: é\n", "latin1"), "broken.json": '{\n"a": "hunter2",\n}' };
+  const { edgepool, seen } = await commandLine(context, json({}), files);
+  assert.match(await edgepool(1, ["apply", "-f", "ansi.yaml"]), /ansi.yaml is not UTF-8 text/);
+  assert.match(await edgepool(1, ["apply", "-f", "none.yaml"]), /cannot read none.yaml: no such file/);
+  assert.match(await edgepool(1, CONNECT), /there is no file kubeconfig/);
+  const broken = await edgepool(2, [...CONNECT, "--config", "broken.json"]);
+  assert.match(broken, /broken.json must hold one JSON object.*line 3/);
+  assert.doesNotMatch(broken, /hunter2/);
+  assert.deepEqual(seen, []);
+});
+
+test("apply says where each of several files starts, as a fault's line is counted over them all", async (context) => {
+  const issues = [{ path: "yaml", message: "is not valid (line 5)" }];
+  const refused = json({ error: { message: "refused", details: { reason: "invalid_input" }, issues } }, 400);
+  const { edgepool, seen } = await commandLine(context, refused, { "a.yaml": "a: 1\nb: 2\n", "b.yaml": "c: [" });
+  assert.match(await edgepool(1, ["apply", "-f", "a.yaml", "-f", "b.yaml"]), /b.yaml starts at line 5/);
+  assert.equal(String(seen[0]?.body.yaml).split("\n")[5 - 1], "c: [");
+});

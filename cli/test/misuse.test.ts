@@ -1,0 +1,50 @@
+// Wrong calls and wrong variables.
+
+import assert from "node:assert/strict";
+import { test } from "node:test";
+
+import { inTurn, json, refusal } from "../../clients/typescript/test/server.ts";
+import { commandLine } from "./program.ts";
+
+test("each command has its help", async (context) => {
+  const { edgepool } = await commandLine(context, json({}));
+  const names: string[] = (await edgepool(0, ["--help"])).match(/(?<=^ {2})\w+/gm) ?? [];
+  assert.ok(names.includes("run"));
+  for (const name of names) assert.match(await edgepool(0, ["help", name]), new RegExp(`Usage: edgepool ${name}`));
+});
+
+test("a wrong call is named, sends nothing and echoes no secret", async (context) => {
+  const { edgepool, seen } = await commandLine(context, json({}));
+  for (const [code, args, variables, expected] of [
+    [2, ["runs"], { EDGEPOOL_URL: "" }, /EDGEPOOL_URL is required/],
+    [2, ["runs"], { EDGEPOOL_URL: "hunter2" }, /EDGEPOOL_URL.*must start with https/],
+    [2, ["runs", "--token=hunter2"], {}, /Unknown option '--token'/],
+    [2, ["--json", "runs"], {}, /options go after the command/],
+    [2, ["token", "revoke"], {}, /a token's id is required/],
+    [125, ["run", "--env", "KEY=hunter2", "--", "true"], {}, /--env takes a name only/],
+    [125, ["run", "--run", "", "--", "true"], {}, /--run is empty/],
+  ] as const) {
+    const output = await edgepool(code, [...args], variables);
+    assert.match(output, expected);
+    assert.doesNotMatch(output, /hunter2/);
+  }
+  assert.deepEqual(seen, []);
+});
+
+test("a refused run names the variable to check, and warns of no live run", async (context) => {
+  const { edgepool } = await commandLine(context, refusal(401, "invalid_token"));
+  const output = await edgepool(125, ["run", "--", "true"]);
+  assert.match(output, /EDGEPOOL_TOKEN must be/);
+  assert.doesNotMatch(output, /may still be live/);
+});
+
+test("a token that is revoked in mid-run leaves a run to warn of", async (context) => {
+  const running = json({ jobId: "any", state: "running", version: 1 });
+  const revoked = refusal(401, "invalid_token");
+  const poll = inTurn(running, revoked);
+  const { edgepool } = await commandLine(context, (response, request) => {
+    const step = request.method === "POST" ? running : request.path.includes("/jobs/") ? poll : revoked;
+    step(response, request);
+  });
+  assert.match(await edgepool(125, ["run", "--run", "pr-7", "--", "true"]), /run pr-7 may still be live/);
+});

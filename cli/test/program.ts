@@ -1,0 +1,34 @@
+// The command line as a child process, in a folder of its own and before a scripted server.
+
+import assert from "node:assert/strict";
+import { execFile } from "node:child_process";
+import { writeFile } from "node:fs/promises";
+import { join } from "node:path";
+import type { TestContext } from "node:test";
+
+import { serve, type Step } from "../../clients/typescript/test/server.ts";
+import { Cleanup, temporaryFolder } from "../../scripts/lib/dev/process.ts";
+
+const MAIN = join(import.meta.dirname, "../src/main.ts");
+
+/** PATH leads nowhere, so there is no kubectl. */
+export async function commandLine(context: TestContext, answer: Step, files: Record<string, string | Buffer> = {}) {
+  const cleanup = new Cleanup();
+  context.after(() => cleanup.run());
+  const [cwd, { url, seen }] = await Promise.all([temporaryFolder(cleanup), serve(context, answer)]);
+  for (const [name, content] of Object.entries(files)) await writeFile(join(cwd, name), content);
+  const usual = { PATH: cwd, HOME: cwd, EDGEPOOL_URL: url, EDGEPOOL_TOKEN: "token", EDGEPOOL_WORKSPACE: "ci" };
+
+  /** Asserts the exit code, and returns all that was printed. */
+  async function edgepool(code: number, args: string[], variables = {}): Promise<string> {
+    const options = { cwd, env: { ...usual, ...variables } };
+    const { exitCode, output } = await new Promise<{ exitCode: number | null; output: string }>((resolve) => {
+      const child = execFile(process.execPath, [MAIN, ...args], options, (_, stdout, stderr) => {
+        resolve({ exitCode: child.exitCode, output: stdout + stderr });
+      });
+    });
+    assert.equal(exitCode, code, output);
+    return output;
+  }
+  return { edgepool, seen };
+}
