@@ -2,7 +2,7 @@ import { render } from "preact";
 
 import { App } from "./app.tsx";
 import { acceptSignInLink } from "./lib/session.ts";
-import { applyTheme } from "./shell.tsx";
+import { applyTheme } from "./lib/theme.ts";
 
 applyTheme();
 acceptSignInLink();

@@ -1,9 +1,9 @@
 import { href } from "./lib/route.ts";
+import { switchTheme } from "./lib/theme.ts";
 import { Button } from "./ui/button.tsx";
 import { Icon } from "./ui/icon.tsx";
 
 const TABS = { "": "Overview", runs: "Runs", pool: "Pool", tokens: "Tokens" };
-const THEME_KEY = "edgepool.theme";
 
 export function Brand() {
   return (
@@ -57,16 +57,4 @@ export function TopBar({
       )}
     </header>
   );
-}
-
-export function applyTheme(): void {
-  document.documentElement.dataset.theme = localStorage.getItem(THEME_KEY) ?? "system";
-}
-
-/** Switching back follows the system again. */
-function switchTheme(): void {
-  const system = matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light";
-  if ((localStorage.getItem(THEME_KEY) ?? system) !== system) localStorage.removeItem(THEME_KEY);
-  else localStorage.setItem(THEME_KEY, system === "dark" ? "light" : "dark");
-  applyTheme();
 }

@@ -5,7 +5,7 @@ import { test } from "node:test";
 
 import { ROOT } from "../../scripts/lib/dev/process.ts";
 import { inspect, press, see } from "./browser.ts";
-import type { Deployment } from "./deployment.ts";
+import { sh, type Deployment } from "./deployment.ts";
 
 export function accessStories(deployment: Deployment): void {
   const { url, admin } = deployment;
@@ -48,6 +48,20 @@ export function accessStories(deployment: Deployment): void {
     await page.getByRole("row", { name: /shared/ }).waitFor({ state: "detached" });
     await assert.rejects(admin.workspace("shared").get(), { status: 404 });
     await inspect(page, "workspaces");
+  });
+
+  test("a token that may only dispatch gets an overview of its runs, and no error", async (context) => {
+    const workspace = await deployment.connected("dispatcher", { image: "runner::bad" });
+    await workspace.runJob(sh("mine", "job", "true"));
+    for (const runId of [undefined, "mine"]) {
+      const { token } = await workspace.createToken({ name: "ci", scopes: ["dispatch"], runId });
+      const page = await deployment.signedIn(context, "dispatcher", token);
+      await see(page.getByRole("status"), "Your token shows runs only");
+      await page.getByRole("link", { name: "mine" }).waitFor();
+      assert.equal(await page.getByRole("alert").count(), 0);
+      if (!runId) await inspect(page, "overview-dispatch");
+    }
+    await workspace.delete();
   });
 
   test("the page forbids inline script and framing, and API paths reach the Worker", async (context) => {

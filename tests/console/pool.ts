@@ -1,7 +1,10 @@
 import assert from "node:assert/strict";
+import { readFile } from "node:fs/promises";
+import { join } from "node:path";
 import { test, type TestContext } from "node:test";
 
 import { HARNESS_IMAGE, kubectl } from "../../scripts/lib/dev/cluster.ts";
+import { ROOT } from "../../scripts/lib/dev/process.ts";
 import { field, fill, inspect, press, see, seeFaultAt } from "./browser.ts";
 import type { Deployment } from "./deployment.ts";
 
@@ -42,6 +45,11 @@ export async function journey(deployment: Deployment, context: TestContext): Pro
   await press(page, "Set up and connect");
   await see(page, "The test passed");
   await inspect(page, "pool");
+  const probed = page.getByRole("listitem").filter({ hasText: /^Passed: Pod/ });
+  assert.equal(await probed.count(), 0);
+  await press(page, "Test with a real pod");
+  await probed.waitFor();
+  await see(page, "The test passed");
 
   await press(page, "Run a command");
   await page.keyboard.type("echo $((6 * 7)) from $(hostname)");
@@ -86,6 +94,37 @@ export function poolStories(deployment: Deployment): void {
     await press(page, "Test without saving");
     await see(page.getByRole("listitem").filter({ hasText: "Failed:" }).locator(".remedy"), /token/);
     await inspect(page, "test-failed");
+  });
+
+  test("an EKS kubeconfig fills in the EKS form, which asks for AWS keys and stores them", async (context) => {
+    const workspace = admin.workspace("eks");
+    await workspace.create();
+    const page = await deployment.signedIn(context, "eks");
+    await page.getByRole("link", { name: "Pool", exact: true }).click();
+    await fill(page, { Kubeconfig: await readFile(join(ROOT, "tests/fixtures/kubeconfigs/eks.yaml"), "utf8") });
+    await press(page, "Fill in the form");
+    await page.getByRole("radio", { name: "AWS EKS", checked: true }).waitFor({ state: "attached" });
+    assert.equal(await field(page, "ServiceAccount token").count(), 0);
+
+    await fill(page, {
+      "API server URL": namespace.apiServerUrl,
+      Image: HARNESS_IMAGE,
+      "AWS access key ID": "TESTKEY",
+    });
+    await press(page, "Connect");
+    await seeFaultAt(page, "AWS secret access key", /required/);
+    await inspect(page, "eks");
+    await fill(page, { "AWS secret access key": "testsecret" });
+    await press(page, "Connect");
+    // This cluster is no EKS, so it refuses the signed token.
+    await see(page.getByRole("listitem").filter({ hasText: "Failed: Identity" }).locator(".remedy"), /access entry/);
+    assert.partialDeepStrictEqual((await workspace.getConnection()).connection, {
+      config: {
+        kind: "eks",
+        eks: { apiServerUrl: namespace.apiServerUrl, region: "eu-west-1", clusterName: "builds" },
+      },
+      secretKeys: ["awsAccessKeyId", "awsSecretAccessKey"],
+    });
   });
 
   test("editing keeps the secret and the settings without a field; rotating is one step", async (context) => {

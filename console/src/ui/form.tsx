@@ -1,6 +1,6 @@
 import { ApiError, type Issue } from "#client";
 import { createContext, type ComponentChildren } from "preact";
-import { useContext, useId, useLayoutEffect, useRef, useState } from "preact/hooks";
+import { useContext, useEffect, useId, useLayoutEffect, useRef, useState } from "preact/hooks";
 
 import type { Action } from "../lib/hooks.ts";
 import { issuesOf, ownerOf } from "../lib/issues.ts";
@@ -23,7 +23,8 @@ export function Form({ action, onSubmit, buttons, children }: FormProps) {
   useLayoutEffect(() => {
     setFields([...(form.current?.querySelectorAll<HTMLInputElement>("[name]") ?? [])].map((field) => field.name));
   }, [error]);
-  useLayoutEffect(() => {
+  // Not a layout effect: a field that the form has only now learnt of shows its fault one render later.
+  useEffect(() => {
     const first = form.current?.querySelector<HTMLElement>("[aria-invalid=true]");
     first?.closest("details")?.setAttribute("open", "");
     first?.focus();
@@ -32,7 +33,10 @@ export function Form({ action, onSubmit, buttons, children }: FormProps) {
   const issues = issuesOf(error);
   const strays = issues.filter((issue) => ownerOf(issue, fields) === undefined);
   const isAllAtFields = issues.length > 0 && strays.length === 0;
-  const remedy = error instanceof ApiError ? error.remedy : undefined;
+  const refusal = error instanceof ApiError ? error : undefined;
+  // That remedy speaks of the request's JSON. The message says why stored secrets are asked for again.
+  const isOfSecrets = refusal?.reason === "missing_secrets";
+  const advice = isOfSecrets ? refusal.message : refusal?.remedy;
   const submit = (event: Event) => {
     event.preventDefault();
     action.run(onSubmit);
@@ -40,9 +44,9 @@ export function Form({ action, onSubmit, buttons, children }: FormProps) {
   return (
     <form ref={form} class="stack" noValidate onSubmit={submit}>
       <Faults value={(field) => issues.filter((issue) => ownerOf(issue, fields) === field)}>{children}</Faults>
-      {isAllAtFields && remedy && (
-        <Notice tone="bad" title="What to do">
-          <Prose text={remedy} />
+      {isAllAtFields && advice && (
+        <Notice tone="bad" title={isOfSecrets ? "Enter the secrets above" : "What to do"}>
+          <Prose text={advice} />
         </Notice>
       )}
       {error !== undefined && !isAllAtFields && (

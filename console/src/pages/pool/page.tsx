@@ -1,17 +1,16 @@
-import type { Connection, TestResult, Workspace } from "#client";
-import { useEffect, useState } from "preact/hooks";
+import type { Connection, Workspace } from "#client";
+import { useState } from "preact/hooks";
 
-import { useAction, useLoad } from "../../lib/hooks.ts";
-import { InputError } from "../../lib/issues.ts";
+import { useLoad } from "../../lib/hooks.ts";
 import { Button } from "../../ui/button.tsx";
-import { Confirm, FormDialog } from "../../ui/dialog.tsx";
-import { Await, Empty, Failure, Notice, Prose } from "../../ui/feedback.tsx";
-import { TextField } from "../../ui/form.tsx";
+import { Confirm } from "../../ui/dialog.tsx";
+import { Await, Notice, Prose } from "../../ui/feedback.tsx";
 import { Card, Facts, Page, Time } from "../../ui/layout.tsx";
 import { RunCommand } from "../runs/new-job.tsx";
-import { Checklist } from "./checklist.tsx";
-import { payloadOf, typedSecrets } from "./draft.ts";
+import { payloadOf } from "./draft.ts";
 import { Editor } from "./editor.tsx";
+import { Rotate } from "./rotate.tsx";
+import { StoredTest } from "./stored-test.tsx";
 
 export function Pool({ workspace }: { workspace: Workspace }) {
   // A write's answer replaces what was loaded, as only it carries the notices.
@@ -88,101 +87,5 @@ function Summary({ connection }: { connection: Connection }) {
         Connected: <Time at={connection.connectedAt} />,
       }}
     />
-  );
-}
-
-function Rotate({
-  workspace,
-  connection,
-  onSaved,
-}: {
-  workspace: Workspace;
-  connection: Connection;
-  onSaved: (connection: Connection) => void;
-}) {
-  const [typed, setTyped] = useState<Record<string, string>>();
-  const { config, secretKeys } = connection;
-  const rotate = async () => {
-    const secrets = typedSecrets(typed ?? {}, secretKeys);
-    const count = Object.keys(secrets).length;
-    if (count === 0) throw new InputError(`secrets.${secretKeys[0] ?? ""}`, "needs a new value");
-    // Merging takes a config, which must not undo a change made since this page loaded.
-    const latest = async () => (await workspace.getConnection()).connection?.config ?? config;
-    onSaved(
-      await (count === secretKeys.length
-        ? workspace.replaceSecrets({ secrets })
-        : workspace.connect({ config: await latest(), secrets, keepSecrets: true })),
-    );
-  };
-  if (secretKeys.length === 0) return null;
-  return (
-    <>
-      <Button onClick={() => setTyped({})}>Rotate secrets</Button>
-      {typed && (
-        <FormDialog title="Rotate secrets" submit="Rotate" onSubmit={rotate} onClose={() => setTyped(undefined)}>
-          <p class="muted">
-            Live runs use the new values at once. {secretKeys.length > 1 && "An empty field keeps its value."}
-          </p>
-          {secretKeys.map((key) => (
-            <TextField
-              name={`secrets.${key}`}
-              label={key}
-              secret
-              value={typed[key] ?? ""}
-              onChange={(value) => setTyped({ ...typed, [key]: value })}
-            />
-          ))}
-        </FormDialog>
-      )}
-    </>
-  );
-}
-
-function StoredTest({
-  workspace,
-  hasPods,
-  startsAtOnce,
-}: {
-  workspace: Workspace;
-  hasPods: boolean;
-  startsAtOnce: boolean;
-}) {
-  const [result, setResult] = useState<TestResult>();
-  const action = useAction();
-  const test = (name: "plain" | "probe") =>
-    action.run(async () => {
-      setResult(undefined);
-      setResult(await workspace.testConnection({ stored: true, probe: name === "probe" }));
-    }, name);
-  useEffect(() => {
-    if (startsAtOnce) test("plain");
-  }, []);
-
-  const buttons = (
-    <>
-      <Button busy={action.busy === "plain"} onClick={() => test("plain")}>
-        Test
-      </Button>
-      {hasPods && (
-        <Button busy={action.busy === "probe"} onClick={() => test("probe")}>
-          Test with a real pod
-        </Button>
-      )}
-    </>
-  );
-  return (
-    <Card title="Test" actions={buttons} flush>
-      {action.error !== undefined ? (
-        <div class="padded">
-          <Failure error={action.error} />
-        </div>
-      ) : result ? (
-        <Checklist result={result} />
-      ) : (
-        <Empty title={action.busy ? "Testing…" : "Not tested on this visit"}>
-          The test checks the route, the credentials and each permission that jobs need.
-        </Empty>
-      )}
-    </Card>
   );
 }

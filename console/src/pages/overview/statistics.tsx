@@ -1,0 +1,85 @@
+import type { Stats } from "#client";
+
+import { duration, plural } from "../../lib/format.ts";
+import { Empty } from "../../ui/feedback.tsx";
+import { Badge, Card, Meter } from "../../ui/layout.tsx";
+import { StartPlot } from "./plot.tsx";
+
+export function Figures({ stats: { slots, queue, warmPods, endedJobs } }: { stats: Stats }) {
+  const ended = Object.values(endedJobs).reduce((sum, count) => sum + count, 0);
+  return (
+    <div class="figures">
+      <Figure title="Slots in use" value={slots.used} of={slots.max} warnsWhenFull />
+      <Figure title="Runs in the queue" value={queue.waiting} of={queue.max} warnsWhenFull />
+      <Figure title="Warm pods ready" value={warmPods.ready} of={warmPods.wanted} />
+      <Figure title="Jobs done in 24 h" value={endedJobs.done ?? 0} of={ended} />
+    </div>
+  );
+}
+
+function Figure({
+  title,
+  value,
+  of,
+  warnsWhenFull,
+}: {
+  title: string;
+  value: number;
+  of: number;
+  warnsWhenFull?: boolean;
+}) {
+  return (
+    <section class="card figure" aria-label={title}>
+      <h2>{title}</h2>
+      <p class="value">
+        {value.toLocaleString()} <small>of {of.toLocaleString()}</small>
+      </p>
+      <Meter value={value} of={of} tone={warnsWhenFull && value >= of ? "warn" : undefined} />
+    </section>
+  );
+}
+
+export function StartTimes({ times: { p50Ms = 0, p99Ms = 0, recent } }: { times: Stats["startTimes"] }) {
+  const legend = recent.length > 0 && (
+    <>
+      <span class="muted small">
+        median {duration(p50Ms)}, p99 {duration(p99Ms)}
+      </span>
+      <Badge tone="busy">cold</Badge>
+      <Badge tone="warn">warm</Badge>
+    </>
+  );
+  return (
+    <Card title="Start times" actions={legend}>
+      {recent.length > 0 ? (
+        <StartPlot starts={recent} />
+      ) : (
+        <Empty title="No pod has started yet">
+          Each start is plotted here, from its slot to its harness's first answer.
+        </Empty>
+      )}
+    </Card>
+  );
+}
+
+export function Failures({ failures }: { failures: Stats["failures"] }) {
+  const rows = Object.entries(failures).sort(([, a], [, b]) => b - a);
+  return (
+    <Card title="Failures in 24 h">
+      {rows.length === 0 ? (
+        <Empty title="No job has failed" />
+      ) : (
+        <ul class="stack">
+          {rows.map(([reason, count]) => (
+            <li key={reason} class="stack tight">
+              <p class="row spread">
+                <span>{reason}</span> <span class="muted">{plural(count, "job")}</span>
+              </p>
+              <Meter value={count} of={rows[0]?.[1] ?? 0} tone="bad" />
+            </li>
+          ))}
+        </ul>
+      )}
+    </Card>
+  );
+}
