@@ -96,9 +96,10 @@ pub fn authenticate(workspace: &Workspace, request: &Request) -> Result<Caller, 
 }
 
 fn find<'a>(method: &Method, path: &'a str) -> Result<(&'static Route, (&'static str, &'a str)), ApiError> {
-    let candidates = || ROUTES.iter().filter_map(|route| Some((route, route.matches(path)?)));
-    candidates().find(|(route, _)| route.method == method).ok_or_else(|| {
-        let allowed: Vec<_> = candidates().map(|(route, _)| route.method.as_str()).collect();
+    let mut candidates = ROUTES.iter().filter(|route| route.method == method);
+    candidates.find_map(|route| Some((route, route.matches(path)?))).ok_or_else(|| {
+        let others = ROUTES.iter().filter(|route| route.matches(path).is_some());
+        let allowed: Vec<_> = others.map(|route| route.method.as_str()).collect();
         if allowed.is_empty() { ApiError::UnknownRoute } else { ApiError::WrongMethod(allowed.join(", ")) }
     })
 }

@@ -1,12 +1,72 @@
-//! The parts of the runtime that `worker` does not bind, or binds without catching their exceptions.
+//! `runtime.ts`, and the parts of the runtime that `worker` does not bind, or binds without catching their exceptions.
 
-use js_sys::{Array, Object, Promise};
+use js_sys::{Array, Promise};
 use wasm_bindgen::prelude::*;
 use worker::web_sys::ReadableStream;
 
+/// Answers a request, given its environment and the error that forwarding it ended in.
+pub type Recovery = Closure<dyn Fn(Message, JsValue, JsValue) -> Result<JsValue, JsValue>>;
+
+#[wasm_bindgen(module = "/src/edge/runtime.ts")]
+extern "C" {
+    #[wasm_bindgen(js_name = targetOf)]
+    pub fn target_of(request: &Message) -> String;
+
+    #[wasm_bindgen(js_name = headOf)]
+    pub fn head_of(request: &Message) -> String;
+
+    #[wasm_bindgen(js_name = hasSmallBody)]
+    pub fn has_small_body(message: &Message) -> bool;
+
+    #[wasm_bindgen(catch)]
+    pub fn respond(status: u16, headers: &str, body: &JsValue) -> Result<JsValue, JsValue>;
+
+    #[wasm_bindgen(js_name = callObject)]
+    pub fn call_object(env: &JsValue, binding: &str, name: &str, request: &JsValue) -> Promise;
+
+    #[wasm_bindgen(js_name = orElse)]
+    pub fn or_else(answer: &Promise, request: &Message, env: &JsValue, recover: &Recovery) -> JsValue;
+
+    #[wasm_bindgen(catch, js_name = startExchange)]
+    pub fn start_exchange(
+        fetcher: &JsValue,
+        head: &str,
+        body: Option<&[u8]>,
+        chunked: bool,
+    ) -> Result<Exchange, JsValue>;
+}
+
 #[wasm_bindgen]
 extern "C" {
-    #[derive(Clone)]
+    pub type Exchange;
+
+    #[wasm_bindgen(method, getter)]
+    pub fn answered(this: &Exchange) -> Promise;
+
+    #[wasm_bindgen(method, getter)]
+    pub fn response(this: &Exchange) -> Message;
+
+    #[wasm_bindgen(method, getter)]
+    pub fn head(this: &Exchange) -> String;
+
+    #[wasm_bindgen(method, getter)]
+    pub fn bytes(this: &Exchange) -> Option<Vec<u8>>;
+
+    #[wasm_bindgen(method)]
+    pub fn abort(this: &Exchange);
+
+    #[wasm_bindgen(js_name = setTimeout)]
+    pub fn set_timeout(callback: &Closure<dyn Fn()>, milliseconds: f64) -> JsValue;
+
+    #[wasm_bindgen(js_name = clearTimeout)]
+    pub fn clear_timeout(id: &JsValue);
+
+    /// A Durable Object's.
+    pub type State;
+
+    #[wasm_bindgen(method, getter)]
+    pub fn storage(this: &State) -> Storage;
+
     pub type Storage;
 
     #[wasm_bindgen(method, getter)]
@@ -36,18 +96,8 @@ extern "C" {
     #[wasm_bindgen(catch, js_namespace = Array, js_name = from)]
     pub fn collect(iterator: &JsValue) -> Result<Array, JsValue>;
 
-    /// The global scope, a service binding or a Durable Object's stub.
-    pub type Fetcher;
-
-    #[wasm_bindgen(method, catch)]
-    pub fn fetch(this: &Fetcher, target: &JsValue, init: &JsValue) -> Result<Promise, JsValue>;
-
-    pub type Namespace;
-
-    #[wasm_bindgen(method, catch, js_name = getByName)]
-    pub fn get_by_name(this: &Namespace, name: &str) -> Result<Fetcher, JsValue>;
-
     /// A request or a response.
+    #[derive(Clone)]
     pub type Message;
 
     #[wasm_bindgen(method, getter)]
@@ -66,23 +116,6 @@ extern "C" {
     /// `None` at the end of the stream.
     #[wasm_bindgen(method, getter)]
     pub fn value(this: &Chunk) -> Option<Vec<u8>>;
-
-    /// A stream of unknown length, which is therefore sent chunked.
-    #[wasm_bindgen(catch, js_namespace = ReadableStream, js_name = from)]
-    pub fn stream_of(chunks: &Array) -> Result<ReadableStream, JsValue>;
-}
-
-pub fn object(fields: &[(&str, &JsValue)]) -> JsValue {
-    let object = Object::new();
-    for (key, value) in fields {
-        // Setting a property of a plain object cannot throw.
-        _ = js_sys::Reflect::set(&object, &JsValue::from_str(key), value);
-    }
-    object.into()
-}
-
-pub fn pairs<'a>(pairs: impl Iterator<Item = (&'a str, &'a str)>) -> JsValue {
-    pairs.map(|(name, value)| Array::of2(&name.into(), &value.into())).collect::<Array>().into()
 }
 
 pub fn describe(error: &JsValue) -> String {

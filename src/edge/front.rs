@@ -1,36 +1,45 @@
 //! The stateless Worker.
 
-use wasm_bindgen::{JsCast, JsValue};
-use worker::wasm_bindgen_futures::JsFuture;
-use worker::{Context, Env, event, web_sys};
+use wasm_bindgen::prelude::*;
+use worker::wasm_bindgen_futures::{JsFuture, future_to_promise};
+use worker::web_sys;
 
-use super::bindings::{Namespace, describe, object};
+use super::bindings::{Message, Recovery, call_object, describe, or_else};
 use super::message::{read_request, target, write_response};
 use super::{fill_random, read_settings};
 use crate::api::front::{self, Destination};
+use crate::api::{Request, Response};
 use crate::ids::WorkspaceId;
+use crate::settings::Settings;
 
-const DIRECTORY_NAME: &str = "directory";
+thread_local! {
+    static UNAVAILABLE: Recovery = Closure::new(|request, env, error| unavailable(request, &env, &error));
+}
 
-#[event(fetch)]
-async fn fetch(request: web_sys::Request, env: Env, _context: Context) -> worker::Result<web_sys::Response> {
-    let (method, path, _) = target(&request);
+/// Not `async`: an object's answer goes back to the caller without entering the wasm again.
+#[wasm_bindgen]
+pub fn fetch(request: Message, env: &JsValue) -> Result<JsValue, JsValue> {
+    let (method, path) = target(&request);
     let forwarded = match front::destination(&method, &path) {
-        Destination::Workspace(id) => Some(call_workspace(&env, &id, &request).await),
-        Destination::WorkspaceThenDirectory(id) => Some(call_workspace_then_directory(&env, &id, &request).await),
-        Destination::Directory => Some(call(&env, "DIRECTORY", DIRECTORY_NAME, &request, &JsValue::UNDEFINED).await),
-        Destination::Here => None,
+        Destination::Workspace(id) => call_workspace(env, &id, &request),
+        Destination::WorkspaceThenDirectory(id) => {
+            future_to_promise(call_workspace_then_directory(env.clone(), id, request.clone()))
+        }
+        Destination::Directory => call_directory(env, &request),
+        Destination::Here => return write_response(answer_with(front::answer, request, env)),
     };
-    let failure = match forwarded {
-        Some(Ok(response)) => return Ok(response),
-        Some(Err(error)) => Some(describe(&error)),
-        None => None,
-    };
+    Ok(UNAVAILABLE.with(|recover| or_else(&forwarded, &request, env, recover)))
+}
+
+fn answer_with(answer: fn(&Request, &Settings, [u8; 16]) -> Response, request: Message, env: &JsValue) -> Response {
     let mut random = [0; 16];
     fill_random(&mut random);
-    let (request, settings) = (read_request(&request), read_settings(&env));
-    let Some(cause) = failure else { return write_response(front::answer(&request, &settings, random)) };
-    let response = front::unavailable(&request, &settings, random);
+    answer(&read_request(request), &read_settings(env), random)
+}
+
+fn unavailable(request: Message, env: &JsValue, error: &JsValue) -> Result<JsValue, JsValue> {
+    let ((_, path), cause) = (target(&request), describe(error));
+    let response = answer_with(front::unavailable, request, env);
     let request_id = response.headers.iter().find(|(name, _)| *name == "x-request-id").map(|(_, id)| id);
     let event =
         serde_json::json!({"event": "object_unavailable", "requestId": request_id, "path": path, "error": cause});
@@ -38,19 +47,19 @@ async fn fetch(request: web_sys::Request, env: Env, _context: Context) -> worker
     write_response(response)
 }
 
-async fn call_workspace(env: &Env, id: &WorkspaceId, request: &web_sys::Request) -> Result<web_sys::Response, JsValue> {
-    call(env, "WORKSPACES", id.as_str(), request, &JsValue::UNDEFINED).await
+fn call_workspace(env: &JsValue, id: &WorkspaceId, request: &JsValue) -> js_sys::Promise {
+    call_object(env, "WORKSPACES", id.as_str(), request)
+}
+
+fn call_directory(env: &JsValue, request: &JsValue) -> js_sys::Promise {
+    call_object(env, "DIRECTORY", "directory", request)
 }
 
 /// If the directory fails, the caller gets an error and repeats a request that is safe to repeat.
-async fn call_workspace_then_directory(
-    env: &Env,
-    id: &WorkspaceId,
-    request: &web_sys::Request,
-) -> Result<web_sys::Response, JsValue> {
-    let response = call_workspace(env, id, request).await?;
+async fn call_workspace_then_directory(env: JsValue, id: WorkspaceId, request: Message) -> Result<JsValue, JsValue> {
+    let response: web_sys::Response = JsFuture::from(call_workspace(&env, &id, &request)).await?.unchecked_into();
     if !response.ok() {
-        return Ok(response);
+        return Ok(response.into());
     }
     let mut url = format!("https://directory/workspaces/{id}");
     if response.status() != 204 {
@@ -58,18 +67,10 @@ async fn call_workspace_then_directory(
         let created_at = js_sys::Reflect::get(&summary, &"createdAt".into())?;
         url = format!("{url}?createdAt={}", js_sys::JSON::stringify(&created_at)?);
     }
-    let init = object(&[("method", &request.method().into()), ("headers", &request.headers())]);
-    let noted = call(env, "DIRECTORY", DIRECTORY_NAME, &url.into(), &init).await?;
-    Ok(if noted.ok() { response } else { noted })
-}
-
-async fn call(
-    env: &Env,
-    binding: &str,
-    name: &str,
-    target: &JsValue,
-    init: &JsValue,
-) -> Result<web_sys::Response, JsValue> {
-    let namespace: Namespace = js_sys::Reflect::get(env, &binding.into())?.unchecked_into();
-    Ok(JsFuture::from(namespace.get_by_name(name)?.fetch(target, init)?).await?.unchecked_into())
+    let (request, init): (web_sys::Request, _) = (request.unchecked_into(), web_sys::RequestInit::new());
+    init.set_method(&request.method());
+    init.set_headers(&request.headers());
+    let notice = web_sys::Request::new_with_str_and_init(&url, &init)?;
+    let noted: web_sys::Response = JsFuture::from(call_directory(&env, &notice)).await?.unchecked_into();
+    Ok(if noted.ok() { response } else { noted }.into())
 }

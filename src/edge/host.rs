@@ -1,6 +1,7 @@
 //! [`Host`] for a Durable Object.
 
 use std::cell::RefCell;
+use std::rc::Rc;
 use std::time::Duration;
 
 use futures_util::FutureExt;
@@ -8,9 +9,9 @@ use futures_util::future::LocalBoxFuture;
 use js_sys::{Array, Uint8Array};
 use wasm_bindgen::{JsCast, JsValue};
 use worker::wasm_bindgen_futures::{JsFuture, spawn_local};
-use worker::{Delay, Env, State};
 
-use super::bindings::{self, Sql, Storage, describe};
+use super::bindings::{self, Cursor, Sql, State, Storage, describe};
+use super::timers::Timers;
 use crate::host::{FetchRequest, FetchResponse, Host, NetworkError, Row, SqlError, SqlValue, Statement};
 use crate::time::Timestamp;
 
@@ -20,25 +21,27 @@ pub struct EdgeHost {
     storage: Storage,
     sql: Sql,
     env: JsValue,
+    timers: Rc<Timers>,
     /// Drawn ahead, as each step of a run takes a few bytes.
     random: RefCell<Vec<u8>>,
 }
 
 impl EdgeHost {
-    pub fn new(state: &State, env: Env) -> Self {
-        let storage = state.storage().as_raw().unchecked_ref::<Storage>().clone();
-        Self { sql: storage.sql(), storage, env: env.into(), random: RefCell::default() }
+    pub fn new(state: &State, env: JsValue) -> Self {
+        let storage = state.storage();
+        Self { sql: storage.sql(), storage, env, timers: Timers::new(), random: RefCell::default() }
     }
 
-    fn execute(&self, statement: &Statement) -> Result<Array, JsValue> {
-        let cursor = self.sql.exec(&statement.sql.into(), &statement.params.iter().map(to_js).collect())?;
-        bindings::collect(&cursor.raw())
+    /// Runs the statement up to its first row, which for a write is its end.
+    fn execute(&self, statement: &Statement) -> Result<Cursor, JsValue> {
+        self.sql.exec(&statement.sql.into(), &statement.params.iter().map(to_js).collect())
     }
 }
 
 impl Host for EdgeHost {
     fn query(&self, statement: &Statement) -> Result<Vec<Row>, SqlError> {
-        let rows = self.execute(statement).map_err(|error| sql_error(&error))?;
+        let rows = self.execute(statement).and_then(|cursor| bindings::collect(&cursor.raw()));
+        let rows = rows.map_err(|error| sql_error(&error))?;
         Ok(rows.iter().map(|row| row.unchecked_into::<Array>().iter().map(|value| from_js(&value)).collect()).collect())
     }
 
@@ -58,13 +61,12 @@ impl Host for EdgeHost {
         super::fetch::send(self.env.clone(), request).boxed_local()
     }
 
-    #[expect(clippy::cast_possible_truncation, reason = "epoch milliseconds are whole and far below 2^53")]
     fn now(&self) -> Timestamp {
-        Timestamp(js_sys::Date::now() as i64)
+        super::now()
     }
 
     fn sleep(&self, duration: Duration) -> LocalBoxFuture<'static, ()> {
-        Delay::from(duration).boxed_local()
+        self.timers.sleep(duration).boxed_local()
     }
 
     #[expect(clippy::cast_precision_loss, reason = "epoch milliseconds are far below 2^53")]

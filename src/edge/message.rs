@@ -2,50 +2,54 @@
 
 use futures_util::TryStreamExt;
 use http::Method;
-use wasm_bindgen::{JsCast, JsValue};
+use wasm_bindgen::JsValue;
 use worker::web_sys;
 
-use super::bindings::{object, pairs};
-use super::fetch::{Abandon, body_of};
+use super::bindings::{Message, head_of, respond, target_of};
+use super::body::body_of;
+use super::join_lines;
 use crate::api::{Body, Request, Response};
 
-/// The method, path and query. The runtime has already parsed and normalised the URL.
-pub fn target(request: &web_sys::Request) -> (Method, String, String) {
-    let url = request.url();
-    let after_host = url.splitn(4, '/').nth(3).unwrap_or_default();
-    let (path, query) = after_host.split_once('?').unwrap_or((after_host, ""));
-    // The runtime takes only methods that are valid; were it otherwise, no route has this one.
-    (request.method().parse().unwrap_or(Method::TRACE), format!("/{path}"), query.to_owned())
+/// The method and path.
+pub fn target(request: &Message) -> (Method, String) {
+    let Request { method, path, .. } = parse_head(&target_of(request));
+    (method, path)
 }
 
-pub fn read_request(request: &web_sys::Request) -> Request {
-    let ((method, path, query), headers) = (target(request), request.headers());
-    let header = |name| headers.get(name).ok().flatten();
-    let body = || body_of(JsValue::from(request).unchecked_into(), &headers, Abandon::default());
+pub fn read_request(message: Message) -> Request {
+    let request = parse_head(&head_of(&message));
+    Request { body: (request.method != Method::GET).then(|| body_of(message, Box::new(|| ()))), ..request }
+}
+
+/// The runtime has already parsed and normalised the URL.
+fn parse_head(head: &str) -> Request {
+    let mut lines = head.split('\n');
+    // The runtime takes only methods that are valid; were it otherwise, no route has this one.
+    let method = lines.next().and_then(|method| method.parse().ok()).unwrap_or(Method::TRACE);
+    let after_host = lines.next().and_then(|url| url.splitn(4, '/').nth(3)).unwrap_or_default();
+    let (path, query) = after_host.split_once('?').unwrap_or((after_host, ""));
+    let mut header = || lines.next().filter(|value| !value.is_empty()).map(str::to_owned);
+    let (authorization, origin, request_id) = (header(), header(), header());
     Request {
-        body: (method != Method::GET).then(body),
         method,
-        path,
-        query,
-        authorization: header("authorization"),
-        origin: header("origin"),
-        request_id: header("x-request-id"),
+        path: ["/", path].concat(),
+        query: query.to_owned(),
+        authorization,
+        origin,
+        request_id,
+        body: None,
     }
 }
 
-pub fn write_response(response: Response) -> worker::Result<web_sys::Response> {
-    let headers = pairs(response.headers.iter().map(|(name, value)| (*name, value.as_str())));
-    let init = object(&[("status", &response.status.into()), ("headers", &headers)]);
-    let init = init.unchecked_ref();
-    Ok(match response.body {
-        Body::Empty => web_sys::Response::new_with_opt_str_and_init(None, init),
-        Body::Text(text) => web_sys::Response::new_with_opt_str_and_init(Some(&text), init),
+pub fn write_response(response: Response) -> Result<JsValue, JsValue> {
+    let headers = join_lines(response.headers.iter().map(|(name, value)| (*name, value.as_str())))?;
+    let body = match response.body {
+        Body::Empty => JsValue::UNDEFINED,
+        Body::Text(text) => text.into(),
         Body::Stream(chunks) => {
             let carrier = worker::Response::from_stream(chunks.map_err(|error| worker::Error::RustError(error.0)))?;
-            web_sys::Response::new_with_opt_readable_stream_and_init(
-                web_sys::Response::from(carrier).body().as_ref(),
-                init,
-            )
+            web_sys::Response::from(carrier).body().into()
         }
-    }?)
+    };
+    respond(response.status, &headers, &body)
 }

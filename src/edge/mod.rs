@@ -1,18 +1,20 @@
 //! The Workers runtime: the entry points, the Durable Objects, and [`crate::host::Host`] for workerd.
 
 mod bindings;
+mod body;
 mod fetch;
 mod front;
 mod host;
 mod message;
 mod objects;
+mod timers;
 
 use wasm_bindgen::JsValue;
-use worker::Env;
 
 use crate::settings::Settings;
+use crate::time::Timestamp;
 
-fn read_settings(env: &Env) -> Settings {
+fn read_settings(env: &JsValue) -> Settings {
     Settings::read(&|name| {
         let value = js_sys::Reflect::get(env, &JsValue::from_str(name)).ok().filter(|value| !value.is_undefined())?;
         // A variable in wrangler's config may be a table or a boolean as well as text.
@@ -25,4 +27,22 @@ fn fill_random(bytes: &mut [u8]) {
         // Going on would reuse nonces and hand out guessable tokens.
         wasm_bindgen::throw_str("the runtime has no source of randomness");
     }
+}
+
+#[expect(clippy::cast_possible_truncation, reason = "epoch milliseconds are whole and far below 2^53")]
+fn now() -> Timestamp {
+    Timestamp(js_sys::Date::now() as i64)
+}
+
+/// The text in which `runtime.ts` takes a message's head.
+fn join_lines<'a>(pairs: impl Iterator<Item = (&'a str, &'a str)>) -> Result<String, JsValue> {
+    let mut text = String::with_capacity(2048);
+    for line in pairs.flat_map(<[&str; 2]>::from) {
+        if line.contains('\n') {
+            return Err("a header holds a line break".into());
+        }
+        text.push_str(line);
+        text.push('\n');
+    }
+    Ok(text)
 }

@@ -1,9 +1,14 @@
 //! The Durable Objects. Their names are those of `wrangler.toml`.
+//!
+//! They are not `#[durable_object]`s, whose requests are first parsed into types that nothing here would use.
 
 use std::rc::Rc;
 
-use worker::{DurableObject, Env, Request, Response, Result, State, durable_object};
+use js_sys::Promise;
+use wasm_bindgen::prelude::*;
+use worker::wasm_bindgen_futures::future_to_promise;
 
+use super::bindings::{Message, State};
 use super::host::EdgeHost;
 use super::message::{read_request, write_response};
 use super::read_settings;
@@ -11,40 +16,43 @@ use crate::host::Host;
 use crate::settings::Settings;
 use crate::{api, workspace};
 
-#[durable_object(alarm)]
+#[wasm_bindgen]
 pub struct Workspace {
     inner: Rc<workspace::Workspace>,
 }
 
-impl DurableObject for Workspace {
-    fn new(state: State, env: Env) -> Self {
+#[wasm_bindgen]
+impl Workspace {
+    #[wasm_bindgen(constructor)]
+    pub fn new(state: &State, env: JsValue) -> Self {
         let settings = read_settings(&env);
-        Self { inner: workspace::Workspace::new(Rc::new(EdgeHost::new(&state, env)), settings) }
+        Self { inner: workspace::Workspace::new(Rc::new(EdgeHost::new(state, env)), settings) }
     }
 
-    async fn fetch(&self, request: Request) -> Result<Response> {
-        write_response(api::serve(&self.inner, read_request(request.inner())).await).map(Into::into)
+    pub fn fetch(&self, request: Message) -> Promise {
+        let workspace = self.inner.clone();
+        future_to_promise(async move { write_response(api::serve(&workspace, read_request(request)).await) })
     }
 
-    async fn alarm(&self) -> Result<Response> {
+    pub fn alarm(&self) {
         self.inner.alarm();
-        Response::empty()
     }
 }
 
-#[durable_object(fetch)]
+#[wasm_bindgen]
 pub struct Directory {
     host: Rc<dyn Host>,
     settings: Settings,
 }
 
-impl DurableObject for Directory {
-    fn new(state: State, env: Env) -> Self {
-        Self { settings: read_settings(&env), host: Rc::new(EdgeHost::new(&state, env)) }
+#[wasm_bindgen]
+impl Directory {
+    #[wasm_bindgen(constructor)]
+    pub fn new(state: &State, env: JsValue) -> Self {
+        Self { settings: read_settings(&env), host: Rc::new(EdgeHost::new(state, env)) }
     }
 
-    async fn fetch(&self, request: Request) -> Result<Response> {
-        write_response(api::directory::serve(&self.host, &self.settings, &read_request(request.inner())))
-            .map(Into::into)
+    pub fn fetch(&self, request: Message) -> Result<JsValue, JsValue> {
+        write_response(api::directory::serve(&self.host, &self.settings, &read_request(request)))
     }
 }

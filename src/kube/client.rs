@@ -110,17 +110,29 @@ pub struct KubeClient {
     base_url: String,
     binding: Option<String>,
     credentials: Credentials,
+    /// Checking a long token would otherwise be a good part of each call's work. EKS's is signed anew each time.
+    fixed_headers: Option<Headers>,
 }
 
 impl KubeClient {
     pub fn new(outbound: Outbound, cluster: &ClusterConfig, secrets: Secrets) -> Self {
-        let credentials = Credentials::new(cluster, secrets);
-        Self { outbound, base_url: cluster.api_server_url.clone(), binding: cluster.binding.clone(), credentials }
+        Self::under(
+            outbound,
+            cluster.api_server_url.clone(),
+            cluster.binding.clone(),
+            Credentials::new(cluster, secrets),
+        )
     }
 
     /// The same route to the cluster, under a one-off bearer token.
     pub fn with_token(&self, token: &str) -> Self {
-        Self { credentials: self.credentials.clone().with_token(token), ..self.clone() }
+        let Self { outbound, base_url, binding, credentials, .. } = self.clone();
+        Self::under(outbound, base_url, binding, credentials.with_token(token))
+    }
+
+    fn under(outbound: Outbound, base_url: String, binding: Option<String>, credentials: Credentials) -> Self {
+        let fixed_headers = credentials.eks.is_none().then(|| credentials.headers(outbound.host.now()).ok()).flatten();
+        Self { outbound, base_url, binding, credentials, fixed_headers }
     }
 
     /// `None` for a token that states no expiry, and for EKS, whose tokens are renewed here.
@@ -219,7 +231,9 @@ impl KubeClient {
         }
         // Names us in audit logs, and firewalls often refuse a request without one.
         headers.push(("user-agent".to_owned(), concat!("edgepool/", env!("CARGO_PKG_VERSION")).to_owned()));
-        headers.extend(self.credentials.headers(self.outbound.host.now()).map_err(KubeError::Credentials)?);
+        let credentials =
+            self.fixed_headers.clone().map_or_else(|| self.credentials.headers(self.outbound.host.now()), Ok);
+        headers.extend(credentials.map_err(KubeError::Credentials)?);
         let url = format!("{}{path}", self.base_url);
         Ok(FetchRequest { method, url, headers, body, chunked, binding: self.binding.clone() })
     }

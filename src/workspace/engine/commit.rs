@@ -109,7 +109,8 @@ impl Engine {
             }
         }
         for job in run.jobs().chain(ended) {
-            if earlier_form(before, job).is_none_or(|earlier| earlier.state != job.state) {
+            // A new job has the line of its dispatch.
+            if earlier_form(before, job).map_or(job.ending.is_some(), |earlier| earlier.state != job.state) {
                 // Only the reason: a harness's own message may quote the spec.
                 let reason =
                     job.ending.as_ref().and_then(|ending| ending.failure.as_ref()).map(|failure| &failure.reason);

@@ -1,0 +1,111 @@
+// The JavaScript side of the edge, which wasm-bindgen bundles with the Worker. It decides nothing: it only batches.
+// Each trip between the wasm and the runtime costs far more than its work, so a message's head crosses as one text
+// with a part on each line.
+
+interface Fetcher {
+  fetch(target: Request | string, init?: RequestInit): Promise<Response>;
+}
+type Objects = Record<string, { getByName(name: string): Fetcher }>;
+
+/** A body of this size is read in one call, which costs far less than a stream. It is under every cap. */
+const SMALL_BODY_BYTES = 16 << 10;
+
+// Every wake of a Rust future takes a microtask, and the runtime's own function wraps each in a native object.
+const settled = Promise.resolve();
+globalThis.queueMicrotask = (task) =>
+  void settled.then(() => {
+    try {
+      task();
+    } catch (error) {
+      reportError(error);
+    }
+  });
+
+export function targetOf({ method, url }: Request): string {
+  return `${method}\n${url}`;
+}
+
+/** A missing header is an empty line. */
+export function headOf({ method, url, headers }: Request): string {
+  return [method, url, headers.get("authorization"), headers.get("origin"), headers.get("x-request-id")].join("\n");
+}
+
+export function hasSmallBody({ headers }: Request | Response): boolean {
+  return Number(headers.get("content-length") ?? NaN) <= SMALL_BODY_BYTES && !headers.has("content-encoding");
+}
+
+export function respond(status: number, headers: string, body?: string | ReadableStream): Response {
+  return new Response(body, { status, headers: pairs(headers.split("\n")) });
+}
+
+export async function callObject(env: Objects, binding: string, name: string, request: Request): Promise<Response> {
+  const namespace = env[binding];
+  if (!namespace) throw new Error(`the Worker has no binding named ${binding}`);
+  return namespace.getByName(name).fetch(request);
+}
+
+export function orElse(
+  answer: Promise<Response>,
+  request: Request,
+  env: unknown,
+  recover: (request: Request, env: unknown, error: unknown) => Response,
+): Promise<Response> {
+  return answer.catch((error: unknown) => recover(request, env, error));
+}
+
+/** One outbound request. The other fields are set once `answered` has resolved. */
+class Exchange {
+  readonly #controller = new AbortController();
+  readonly answered: Promise<void>;
+  response?: Response;
+  /** The status, then the headers. */
+  head = "";
+  /** The whole body, where it came with the head. */
+  bytes?: Uint8Array;
+
+  constructor(fetcher: Fetcher, head: string, body: BodyInit | undefined) {
+    const [method, url = "", ...headers] = head.split("\n");
+    const { signal } = this.#controller;
+    // Only `Authorization` would be kept from another origin, and a proxied path can look like a cacheable file.
+    const init = { method, headers: pairs(headers), body, redirect: "manual", cache: "no-store", signal } as const;
+    this.answered = this.#run(fetcher, url, init);
+  }
+
+  abort(): void {
+    this.#controller.abort();
+  }
+
+  async #run(fetcher: Fetcher, url: string, init: RequestInit): Promise<void> {
+    const response = (this.response = await fetcher.fetch(url, init));
+    const { status, headers } = response;
+    const type = headers.get("content-type");
+    // Only a refusal or a stranger's page needs all of the headers.
+    const isUsual = response.ok && type?.startsWith("application/json") && !headers.has("warning");
+    this.head = [status, ...(isUsual ? ["content-type", type] : [...headers].flat())].join("\n");
+    // The status of any other method is news even if its body never comes.
+    if (init.method === "GET" && hasSmallBody(response)) this.bytes = new Uint8Array(await response.arrayBuffer());
+  }
+}
+
+/** `head` is the method, the URL and the headers. `body` is a view of the wasm's memory, and so is copied. */
+export function startExchange(fetcher: Fetcher, head: string, body: Uint8Array | undefined, isChunked: boolean) {
+  const bytes = body?.slice();
+  // A stream's length is unknown, so it is sent chunked.
+  return new Exchange(fetcher, head, bytes && isChunked ? streamOf(bytes) : bytes);
+}
+
+function streamOf(bytes: Uint8Array): ReadableStream {
+  return new ReadableStream({
+    start(controller) {
+      controller.enqueue(bytes);
+      controller.close();
+    },
+  });
+}
+
+/** Names and values take turns in `lines`. */
+function pairs(lines: string[]): [string, string][] {
+  const all: [string, string][] = [];
+  for (let at = 0; at + 1 < lines.length; at += 2) all.push([lines[at] ?? "", lines[at + 1] ?? ""]);
+  return all;
+}
