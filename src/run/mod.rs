@@ -21,6 +21,7 @@ pub use effect::{Effect, Event, Record, Step, Trouble, Unsaved};
 pub use ending::{Ending, Failure};
 pub use job::{Delivery, Job, JobState, StopCause, WaitOn, Waiting};
 pub use pod::{Closing, Hosting, Limits, Pod, Stage};
+pub use react::LATE_CREATE_TIME;
 pub use report::{EntryList, Report};
 pub use sighting::{Condition, ContainerStatus, Obstacle, PodStatus, Sighting, Termination, Verdict, WaitingContainer};
 

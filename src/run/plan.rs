@@ -75,7 +75,7 @@ impl Pod {
             Stage::Closing(closing) => (inspection(closing.since), Effect::Inspect),
             Stage::Doubted { until } => ((activity.seen_at + SLOWEST_INSPECTION).min(*until), Effect::Inspect),
         };
-        Some((at.max(retry_at), effect))
+        Some((at.max(retry_at).max(activity.spared_until), effect))
     }
 
     fn next_for(&self, job: &Job) -> (Timestamp, Effect) {

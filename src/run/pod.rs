@@ -96,6 +96,8 @@ pub struct Activity {
     pub seen_at: Timestamp,
     /// A list or a watch hinted that it is gone.
     pub is_missed: bool,
+    /// A connection test is using it until then.
+    pub spared_until: Timestamp,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -8,7 +8,7 @@ use crate::ids::{JobId, RunId};
 use crate::kube::names::pod_name;
 
 /// An unanswered create can land after a read or a delete has found nothing.
-const LATE_CREATE_TIME: Duration = Duration::from_mins(5);
+pub const LATE_CREATE_TIME: Duration = Duration::from_mins(5);
 const STRIKES: u32 = 3;
 /// Nothing stands behind a pool's word as the apiserver does behind a pod's, so it gets longer.
 const POOL_STRIKES: u32 = 7;
@@ -92,6 +92,9 @@ impl Pod {
     /// Takes in the apiserver's word on a pod of this name and owner.
     pub fn observe(&mut self, seen: Sighting, step: &mut Step) {
         let now = step.now;
+        if now < self.activity.spared_until {
+            return;
+        }
         let is_stale = seen.version.zip(self.activity.seen_version).is_some_and(|(new, known)| new < known);
         if self.uid.is_none() {
             // A read that set out before the pod existed would report it as deleted.

@@ -30,7 +30,6 @@ impl Workspace {
         let now = self.host.now();
         match self.do_what_is_due() {
             Ok((deadline, has_pods)) => {
-                let has_pods = has_pods || !self.shielded_pods.borrow().is_empty();
                 self.set_alarm(if has_pods { Some(now + TICK) } else { deadline });
                 // A far deadline gets no timer, which would keep an idle object from hibernating.
                 self.set_timer(deadline.filter(|at| at.since(now) <= TICK));

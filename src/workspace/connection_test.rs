@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::{Workspace, WorkspaceError};
 use crate::backend::TestResult;
-use crate::backend::kubernetes::check::{Probe, check_cluster};
+use crate::backend::kubernetes::check::Trial;
 use crate::backend::kubernetes::pod_spec::PodOrder;
 use crate::backend::manifest::PoolClient;
 use crate::config::{BackendConfig, PoolConfig, Shape};
@@ -17,11 +17,11 @@ use crate::secret::Secrets;
 
 /// A caller holds a request open meanwhile.
 const LONGEST_PROBE: Duration = Duration::from_mins(1);
-/// Stops a probe's pod that a restart has left behind.
+/// After this the pod stops, and is deleted even if the probe has not come back.
 const PROBE_LIFETIME: Duration = Duration::from_mins(2);
 
 impl Workspace {
-    /// Tests a checked config, and stores nothing. `probe` also starts a real pod, on a cluster.
+    /// Tests a checked config. `probe` also starts a real pod, whose credentials are stored until it is gone.
     pub async fn test_connection(
         self: &Rc<Self>,
         config: &PoolConfig,
@@ -46,8 +46,14 @@ impl Workspace {
             harness_secret: &hex::encode(self.host.random::<32>()),
             lifetime: PROBE_LIFETIME,
         };
-        let patience = config.limits.start_timeout.min(LONGEST_PROBE);
-        let probe = probe.then(|| Probe { patience, guard: Box::new(self.shield_pod(order.name)) });
-        Ok(check_cluster(&KubeClient::new(outbound, cluster, secrets), cluster, &order, probe).await)
+        let mut trial = Trial::begin(KubeClient::new(outbound, cluster, secrets.clone()), cluster, &order).await;
+        if probe && trial.may_go_on() {
+            // The workspace may have been deleted during the other checks.
+            self.record()?;
+            self.with_engine(|engine| Ok(engine.expect_probe(config.clone(), secrets, order.name, PROBE_LIFETIME)?))?;
+            let is_in_doubt = trial.probe(config.limits.start_timeout.min(LONGEST_PROBE)).await;
+            self.in_background(|engine| engine.end_probe(order.name, is_in_doubt));
+        }
+        Ok(trial.result())
     }
 }

@@ -17,11 +17,9 @@ mod vault;
 mod waiters;
 
 use std::cell::RefCell;
-use std::collections::BTreeSet;
 use std::rc::Rc;
 
 pub use apply::one_off_token;
-pub use connections::Shield;
 pub use dispatch::NewJob;
 pub use engine::Connection;
 pub use jobs::{EntriesWanted, StopOutcome};
@@ -98,7 +96,6 @@ pub struct Workspace {
     waiters: waiters::Waiters,
     /// Saves most requests a query. Emptied whenever a live token is deleted.
     recent_tokens: RefCell<Vec<(TokenHash, Token)>>,
-    shielded_pods: RefCell<BTreeSet<String>>,
     admission: admission::Admission,
     record: RefCell<Option<Rc<WorkspaceRecord>>>,
 }
@@ -113,7 +110,6 @@ impl Workspace {
             wakeups: RefCell::default(),
             waiters: waiters::Waiters::default(),
             recent_tokens: RefCell::default(),
-            shielded_pods: RefCell::default(),
             outbound: Outbound::new(host.clone()),
             applies: apply::Applies::default(),
             store: Store::new(host.clone()),

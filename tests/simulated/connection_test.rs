@@ -1,12 +1,10 @@
 //! The connection test, where it takes addresses or waits that the end-to-end tests cannot have.
 
-use std::time::Duration;
-
 use edgepool::host::{FetchRequest, header};
 use serde_json::{Value, json};
 
-use crate::cluster::{Cluster, TOKEN};
-use crate::machine::{Machine, Served};
+use crate::cluster::{Cluster, Fault, TOKEN, Verb};
+use crate::machine::{Machine, Served, secs};
 
 const TEST: &str = "/runner-pool/connection/test";
 
@@ -82,20 +80,72 @@ fn stored_secrets_go_to_the_stored_config_only() {
     assert!(machine.fetches().iter().all(|fetch| !fetch.request.url.contains("other.test")));
 }
 
+/// The model cluster, which then also passes the checks before the probe.
+fn model_behind(machine: &Machine) -> Cluster {
+    let cluster = Cluster::behind(machine);
+    let network = cluster.clone();
+    behind(machine, move |request| network.serve(request));
+    cluster
+}
+
+#[track_caller]
+fn assert_nothing_is_left(machine: &Machine, cluster: &Cluster) {
+    assert_eq!((cluster.pods_where(|_| true), cluster.live_pods()), (vec![0], vec![]));
+    assert_eq!([machine.sql("SELECT 1 FROM connections").len(), machine.sql("SELECT 1 FROM runs").len()], [0, 0]);
+}
+
+#[test]
+fn a_probes_pod_lives_until_it_has_answered_and_then_goes_with_its_credentials() {
+    let machine = Machine::new();
+    let cluster = model_behind(&machine);
+    assert_eq!(machine.post(TEST, probe()).expect(200)["ok"], true);
+    machine.pass(secs(5));
+    assert_nothing_is_left(&machine, &cluster);
+}
+
+#[test]
+fn a_probes_pod_goes_even_if_the_worker_restarts_or_the_caller_leaves() {
+    for restarts in [true, false] {
+        let machine = Machine::new();
+        let cluster = model_behind(&machine);
+        let held = machine.request("POST", TEST).json(probe()).start();
+        machine.pass_until(secs(1), || !cluster.live_pods().is_empty());
+        drop(held);
+        if restarts {
+            machine.restart();
+        }
+        machine.pass(secs(if restarts { 20 } else { 130 }));
+        assert_nothing_is_left(&machine, &cluster);
+    }
+}
+
 #[test]
 fn a_probes_create_that_lands_minutes_late_is_still_deleted() {
     let machine = Machine::new();
-    let (clock, lands_at) = (machine.clock(), machine.now() + Duration::from_mins(3));
-    behind(&machine, move |request| match request.method.as_str() {
-        "POST" => Served::hang(),
-        _ if clock.now() < lands_at => status(404, "not found"),
-        _ => Served::json(200, &json!({})),
-    });
-    let held = machine.request("POST", TEST).json(probe()).start();
-    drop(held);
-    machine.pass(Duration::from_mins(10));
-    let late = machine.fetches().into_iter().filter(|fetch| fetch.at >= lands_at);
-    assert_eq!(late.map(|fetch| fetch.request.method.to_string()).collect::<Vec<_>>(), ["DELETE"]);
+    let cluster = model_behind(&machine);
+    cluster.fail_next(Verb::Create, Fault::LandsLate(secs(290)));
+    assert_eq!(machine.post(TEST, probe()).expect(200)["ok"], false);
+    machine.restart();
+    machine.pass(secs(330));
+    assert_nothing_is_left(&machine, &cluster);
+}
+
+#[test]
+fn a_probe_leaves_the_connection_and_its_runs_as_they_were() {
+    let machine = Machine::new();
+    let cluster = model_behind(&machine);
+    let config = json!({"label": "kept", "maxRuns": 1});
+    machine.post("/runner-pool/connection", Cluster::registration(&config, TOKEN)).expect(201);
+    machine.post("/jobs?wait=9", json!({"jobId": "a", "spec": {}})).expect(202);
+    let before = machine.get("/runner-pool/connection").json;
+    assert_eq!(machine.post(TEST, probe()).expect(200)["ok"], true);
+    machine.restart();
+    machine.pass(secs(30));
+    assert_eq!((cluster.live_pods(), &machine.get("/jobs/a")["state"]), (vec![0], &json!("running")));
+    assert_eq!(
+        (machine.get("/runner-pool/connection").json, machine.sql("SELECT 1 FROM connections").len()),
+        (before, 1)
+    );
 }
 
 #[test]

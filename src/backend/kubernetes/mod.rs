@@ -58,12 +58,16 @@ impl Cluster {
     }
 
     fn pods_path(&self) -> String {
-        format!("/api/v1/namespaces/{}/pods", self.config.namespace)
+        pods_path(&self.config.namespace)
     }
 
     fn pod_path(&self, name: &str) -> String {
         format!("{}/{}", self.pods_path(), crate::outbound::encode_component(name))
     }
+}
+
+fn pods_path(namespace: &str) -> String {
+    format!("/api/v1/namespaces/{namespace}/pods")
 }
 
 pub(super) fn warm_shapes(config: &ClusterConfig) -> Vec<Shape> {

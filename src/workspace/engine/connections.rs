@@ -129,9 +129,8 @@ impl Engine {
     pub fn connect(&mut self, config: PoolConfig, secrets: Secrets) -> Result<Rc<Connection>, StoreError> {
         let current = self.current_connection();
         let connected_at = current.as_ref().map_or(self.host.now(), |current| current.connected_at);
-        let next_number = self.connections().last().map_or(1, |last| last.number + 1);
+        let (next_number, pod_key) = self.next_identity();
         let number = current.filter(|it| it.config.document == config.document).map_or(next_number, |same| same.number);
-        let pod_key = self.connections().filter_map(|it| it.pod_key).last().unwrap_or_else(|| self.host.random());
         let site = config.site();
         let earlier: Vec<_> = self.connections().filter(|it| it.number != number && it.site == site).cloned().collect();
 
@@ -159,6 +158,19 @@ impl Engine {
         Ok(connection)
     }
 
+    /// Stores a connection that no run will use. It goes at the next `advance()` that finds no pod of its own.
+    pub(super) fn borrow_connection(
+        &mut self,
+        config: PoolConfig,
+        secrets: Secrets,
+    ) -> Result<Rc<Connection>, StoreError> {
+        let (number, pod_key) = self.next_identity();
+        let (connection, write) =
+            self.keep_connection(number, config, self.host.now(), Credentials { secrets, pod_key });
+        self.store.commit(&[write])?;
+        Ok(connection)
+    }
+
     /// Releases every run. `also` is committed with the connection's removal.
     pub fn disconnect(&mut self, why: &str, mut also: Vec<Statement>) -> Result<(), StoreError> {
         self.release_all(why)?;
@@ -176,6 +188,12 @@ impl Engine {
             self.connections.by_number.remove(&number);
         }
         Ok(())
+    }
+
+    /// A new connection's number, and the pod key that it shares with the others, so that warm pods can move to it.
+    fn next_identity(&self) -> (u64, PodKeyBytes) {
+        let pod_key = self.connections().filter_map(|it| it.pod_key).last().unwrap_or_else(|| self.host.random());
+        (self.connections().last().map_or(1, |last| last.number + 1), pod_key)
     }
 
     fn keep_connection(

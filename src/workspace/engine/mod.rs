@@ -10,6 +10,7 @@ mod index;
 mod monitors;
 mod quota;
 mod slots;
+mod strays;
 mod warm;
 
 use std::rc::{Rc, Weak};

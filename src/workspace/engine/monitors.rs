@@ -4,11 +4,9 @@ use std::collections::BTreeSet;
 use std::rc::{Rc, Weak};
 
 use super::{Connection, Engine};
-use crate::admission::Ticket;
 use crate::backend::kubernetes::Observer;
-use crate::config::Shape;
 use crate::host::Task;
-use crate::run::{Hosting, Pod, Sighting, Stage};
+use crate::run::{Pod, Sighting};
 use crate::store::StoreError;
 use crate::time::Timestamp;
 use crate::workspace::Workspace;
@@ -54,21 +52,8 @@ impl Engine {
                 Ok(())
             }
             Some(key) => self.change_pod(key, |pod, _, step| pod.observe(seen, step)),
-            None if self.workspace.upgrade().is_some_and(|workspace| workspace.is_shielded(name)) => Ok(()),
             None => self.sweep(connection, name, seen),
         }
-    }
-
-    /// Takes on a pod that has our label and no record, in order to delete it like any other.
-    fn sweep(&mut self, connection: &Connection, name: &str, seen: Sighting) -> Result<(), StoreError> {
-        let mut change = self.begin_new(None);
-        let (limits, ticket) =
-            ((&connection.config.limits).into(), Ticket { priority: 0, enqueued_at: change.step.now });
-        let mut stray = Pod::queued(connection.number, Hosting::Pod, Shape::default(), limits, ticket, name.to_owned());
-        stray.stage = Stage::Doubted { until: change.step.now };
-        stray.observe(seen, &mut change.step);
-        change.run.add_pod(stray);
-        self.commit(change)
     }
 
     fn observe_leaving(&mut self, name: &str, last: Sighting) -> Result<(), StoreError> {

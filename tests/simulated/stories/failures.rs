@@ -196,3 +196,16 @@ fn a_job_that_may_have_run_waits_out_its_pod_and_is_then_not_retryable() {
     assert!(seconds_between(&maybe, "createdAt", "endedAt") >= 600);
     assert_eq!(outcome(&world.job("never")), ("lost", "QueueTimeout"));
 }
+
+#[test]
+fn a_lost_job_keeps_its_cause_when_the_replacement_pod_is_given_up() {
+    let world = World::new();
+    world.start("a", &json!({"runId": "run"}));
+    // The job ends only once its log is saved, or that has failed.
+    world.cluster.fail_next(Verb::Log, Fault::Swallowed);
+    world.cluster.kill(0, Death::OutOfMemory, secs(0));
+    world.pass(secs(1));
+    world.dispatch("b", &json!({"runId": "run", "options": {"replaceLostPod": true}})).expect(202);
+    world.delete("/jobs/b").expect(200);
+    assert_eq!(outcome(&world.ended_within(secs(30), "a")), ("lost", "OOMKilled"));
+}

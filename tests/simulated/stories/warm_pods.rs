@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::{World, outcome};
-use crate::cluster::{Boot, Death, TOKEN, Temper, Verb, WatchEnd};
+use crate::cluster::{Boot, Death, Fault, TOKEN, Temper, Verb, WatchEnd};
 use crate::machine::{millis, secs};
 
 fn warm_world(size: usize, max_runs: usize) -> World {
@@ -36,6 +36,15 @@ fn a_warm_pod_gives_its_slot_to_a_run_of_another_shape() {
     let world = warm_world(1, 1);
     world.start("a", &json!({"options": {"image": "ui"}}));
     assert_eq!((world.cluster.pods_of("a"), world.cluster.live_pods()), (vec![1], vec![1]));
+}
+
+#[test]
+fn a_warm_pod_that_was_never_created_gives_up_its_slot_at_once() {
+    let world = World::new();
+    world.cluster.fail_next(Verb::Create, Fault::Throttled(20));
+    world.connect(&json!({"warmPool": [{"size": 1}], "maxRuns": 1}), TOKEN);
+    world.pass(secs(1));
+    assert_eq!(world.dispatch("a", &json!({})).expect(202)["state"], "starting");
 }
 
 #[test]

@@ -3,8 +3,9 @@
 use http::Method;
 use serde_json::Value;
 
-use super::{CALL, failure, pods_path, quote, text};
+use super::{CALL, failure, quote, text};
 use crate::backend::Check;
+use crate::backend::kubernetes::pods_path;
 use crate::kube::{ApiCall, KubeClient, KubeError, Refusal};
 
 const NAME: &str = "admission";

@@ -9,7 +9,6 @@ use std::time::Duration;
 use http::Method;
 use serde_json::{Value, json};
 
-pub use self::probe::Probe;
 use super::pod_spec::{PodOrder, pod_manifest};
 use crate::backend::{Check, TestResult};
 use crate::config::ClusterConfig;
@@ -20,34 +19,44 @@ const CALL: Budget = Budget::new(Lane::Work, Duration::from_secs(10)).max_bytes(
 /// A token that ends sooner than this gets advice.
 const SHORT_LIFE: Duration = Duration::from_hours(7 * 24);
 
-/// `order` is the pod to try: as a dry run and, with `probe`, for real.
-pub async fn check_cluster(
-    client: &KubeClient,
-    cluster: &ClusterConfig,
-    order: &PodOrder<'_>,
-    probe: Option<Probe>,
-) -> TestResult {
-    let pod = pod_manifest(cluster, order);
-    let may_go_on = |checks: &[Check]| !checks.iter().any(Check::blocks_jobs);
+/// One test, with what it has found so far.
+pub struct Trial<'a> {
+    client: KubeClient,
+    cluster: &'a ClusterConfig,
+    pod_name: &'a str,
+    pod: Value,
+    checks: Vec<Check>,
+}
 
-    let mut checks = vec![reach(client, &cluster.api_server_url).await];
-    if may_go_on(&checks) {
-        checks.push(identity(client).await);
-    }
-    if may_go_on(&checks) {
-        checks.extend(permissions::check(client, &cluster.namespace).await);
-        // Tried even if another verb is missing, so that one test shows all that is wrong.
-        if permissions::may_create(&checks) {
-            checks.push(admission::check(client, &cluster.namespace, &pod).await);
+impl<'a> Trial<'a> {
+    /// Makes every check that changes nothing in the cluster. `order` is the pod to try.
+    pub async fn begin(client: KubeClient, cluster: &'a ClusterConfig, order: &PodOrder<'a>) -> Self {
+        let checks = vec![reach(&client, &cluster.api_server_url).await];
+        let mut trial = Self { client, cluster, pod_name: order.name, pod: pod_manifest(cluster, order), checks };
+        if trial.may_go_on() {
+            trial.checks.push(identity(&trial.client).await);
         }
+        if trial.may_go_on() {
+            trial.checks.extend(permissions::check(&trial.client, &cluster.namespace).await);
+            // Tried even if another verb is missing, so that one test shows all that is wrong.
+            if permissions::may_create(&trial.checks) {
+                trial.checks.push(admission::check(&trial.client, &cluster.namespace, &trial.pod).await);
+            }
+        }
+        trial
     }
-    if let Some(probe) = probe.filter(|_| may_go_on(&checks)) {
-        checks.extend(probe.run(client, cluster, order.name, pod).await);
+
+    pub fn may_go_on(&self) -> bool {
+        !self.checks.iter().any(Check::blocks_jobs)
     }
-    for check in &mut checks {
-        check.message = client.redact(&check.message);
+
+    pub fn result(mut self) -> TestResult {
+        for check in &mut self.checks {
+            check.message = self.client.redact(&check.message);
+        }
+        let ClusterConfig { api_server_url, namespace, .. } = self.cluster;
+        TestResult::of(self.checks, format!("{api_server_url} takes jobs in the namespace {namespace}"))
     }
-    TestResult::of(checks, format!("{} takes jobs in the namespace {}", cluster.api_server_url, cluster.namespace))
 }
 
 async fn reach(client: &KubeClient, url: &str) -> Check {
@@ -114,8 +123,4 @@ fn text<'a>(object: &'a Value, pointer: &str) -> Option<&'a str> {
 /// The cluster's words, made fit for a message.
 fn quote(client: &KubeClient, words: &str) -> String {
     excerpt(&client.redact(words), 500)
-}
-
-fn pods_path(namespace: &str) -> String {
-    format!("/api/v1/namespaces/{namespace}/pods")
 }

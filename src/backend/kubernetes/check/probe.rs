@@ -1,19 +1,17 @@
-//! A real pod, called through the pod proxy and deleted: the only way to learn whether the control plane reaches pods.
+//! A real pod, called through the pod proxy: the only way to learn whether the control plane reaches pods.
 
-use std::any::Any;
 use std::time::Duration;
 
-use futures_channel::oneshot;
 use http::Method;
 use serde_json::Value;
 
-use super::{CALL, admission, failure, pods_path, quote};
+use super::{CALL, Trial, admission, failure, quote};
 use crate::backend::Check;
+use crate::backend::kubernetes::pods_path;
 use crate::backend::kubernetes::verdict::sighting;
-use crate::config::ClusterConfig;
 use crate::kube::pod::Pod;
-use crate::kube::{ApiCall, KubeClient, KubeError, Status};
-use crate::outbound::{Budget, CallError, Lane, backoff};
+use crate::kube::{ApiCall, KubeError, Status};
+use crate::outbound::{Budget, CallError, Lane};
 use crate::run::{Ending, Obstacle, Sighting, Verdict};
 
 const NAME: &str = "pod";
@@ -22,60 +20,30 @@ const GREETING: Budget = Budget::new(Lane::Suspect, Duration::from_secs(4)).max_
 /// Calls that may fail after the kubelet has found the pod ready.
 const STRIKES: u32 = 2;
 const PAUSE: Duration = Duration::from_millis(250);
-/// An unanswered create can land after a delete has found nothing.
-const LATE_CREATE_TIME: Duration = Duration::from_mins(5);
 
-pub struct Probe {
-    /// How long the pod has to answer.
-    pub patience: Duration,
-    /// Dropped once the pod is dealt with.
-    pub guard: Box<dyn Any>,
-}
-
-impl Probe {
-    /// Runs in a task of its own, so that a caller who leaves cannot leave the pod behind.
-    pub(super) async fn run(self, client: &KubeClient, cluster: &ClusterConfig, name: &str, pod: Value) -> Vec<Check> {
-        let visit = Visit {
-            client: client.clone(),
-            pods: pods_path(&cluster.namespace),
-            name: name.to_owned(),
-            port: cluster.harness_port,
-            access: cluster.access,
+impl Trial<'_> {
+    /// Creates the pod, and gives it `patience` to answer. The caller must see to its deletion, and is told whether the
+    /// create is in doubt, and so may yet land.
+    pub async fn probe(&mut self, patience: Duration) -> bool {
+        let create = ApiCall::new(Method::POST, pods_path(&self.cluster.namespace)).json(&self.pod);
+        let Err(error) = self.client.json::<Value>(create, CALL).await else {
+            let checks = self.until_it_answers(patience).await;
+            self.checks.extend(checks);
+            return false;
         };
-        let (sender, checks) = oneshot::channel();
-        client.outbound.host.spawn(Box::pin(async move {
-            let create = ApiCall::new(Method::POST, visit.pods.clone()).json(&pod);
-            let created = visit.client.json::<Value>(create, CALL).await;
-            let checks = match &created {
-                Ok(_) => visit.until_it_answers(self.patience).await,
-                Err(error) => vec![admission::refused(NAME, error)],
-            };
-            let was_refused = matches!(&created, Err(KubeError::Refused(status)) if status.code < 500);
-            let is_gone = was_refused || visit.delete(created.is_ok()).await;
-            sender.send(checks).ok();
-            if !is_gone {
-                visit.keep_deleting(created.is_ok()).await;
-            }
-            drop(self.guard);
-        }));
-        checks.await.unwrap_or_else(|_| vec![Check::failed(NAME, "the probe was interrupted", "Test again.")])
+        self.checks.push(admission::refused(NAME, &error));
+        !matches!(error, KubeError::Refused(status) if status.code < 500)
     }
-}
 
-struct Visit {
-    client: KubeClient,
-    pods: String,
-    name: String,
-    port: u16,
-    access: bool,
-}
+    fn pod_path(&self) -> String {
+        format!("{}/{}", pods_path(&self.cluster.namespace), self.pod_name)
+    }
 
-impl Visit {
     async fn until_it_answers(&self, patience: Duration) -> Vec<Check> {
         let host = &self.client.outbound.host;
         let (began, mut strikes) = (host.now(), 0);
         loop {
-            let read = self.client.json::<Pod>(ApiCall::get(format!("{}/{}", self.pods, self.name)), CALL).await;
+            let read = self.client.json::<Pod>(ApiCall::get(self.pod_path()), CALL).await;
             let (obstacle, is_final) = match read.map(|pod| (hindrance(sighting(&pod)), pod)) {
                 Err(error) => (failure(NAME, &error), error.is(404)),
                 Ok((Some((finding, remedy, is_final)), _)) => {
@@ -104,7 +72,7 @@ impl Visit {
 
     /// The body of the harness's `/health`.
     async fn greet(&self) -> Result<Value, Check> {
-        let port = self.port;
+        let port = self.cluster.harness_port;
         let firewall = |cause: &str| {
             Check::failed(
                 NAME,
@@ -115,7 +83,7 @@ impl Visit {
                 ),
             )
         };
-        let call = ApiCall::get(format!("{}/{}:{port}/proxy/health", self.pods, self.name));
+        let call = ApiCall::get(format!("{}:{port}/proxy/health", self.pod_path()));
         let answer = match self.client.send(call, GREETING).await {
             Ok(answer) if answer.is_success() => return Ok(serde_json::from_slice(&answer.body).unwrap_or_default()),
             Ok(answer) => answer,
@@ -141,7 +109,10 @@ impl Visit {
 
     fn success(&self, took: Duration, health: &Value) -> Vec<Check> {
         let message = format!("a pod answered through the pod proxy, {:.1} s after it was created", took.as_secs_f64());
-        [Check::passed(NAME, message)].into_iter().chain(self.access.then(|| self.access_check(health))).collect()
+        [Check::passed(NAME, message)]
+            .into_iter()
+            .chain(self.cluster.access.then(|| self.access_check(health)))
+            .collect()
     }
 
     /// The pod proxy passes on every header but `Authorization`.
@@ -169,23 +140,6 @@ impl Visit {
             ),
         };
         check.optional()
-    }
-
-    /// Whether the pod is dealt with. Its name is random and used once, so no other pod can have it.
-    async fn delete(&self, was_created: bool) -> bool {
-        let call = ApiCall::new(Method::DELETE, format!("{}/{}?gracePeriodSeconds=1", self.pods, self.name));
-        self.client.json::<Value>(call, CALL).await.err().is_none_or(|error| was_created && error.is(404))
-    }
-
-    async fn keep_deleting(&self, was_created: bool) {
-        let host = &self.client.outbound.host;
-        let deadline = host.now() + LATE_CREATE_TIME;
-        for failures in 1.. {
-            host.sleep(backoff(failures, host.random::<1>()[0], None)).await;
-            if self.delete(was_created).await || host.now() >= deadline {
-                return;
-            }
-        }
     }
 }
 
