@@ -69,6 +69,11 @@ pub fn parse_body<T: DeserializeOwned>(body: &[u8]) -> Result<T, Invalid> {
     Ok(value)
 }
 
+/// For JSON that is not a caller's. `serde_json::from_slice` would put a second copy of the parser into the Worker.
+pub fn from_bytes<'a, T: serde::Deserialize<'a>>(json: &'a [u8]) -> Option<T> {
+    serde_json::from_str(std::str::from_utf8(json).ok()?).ok()
+}
+
 fn object_text(body: &[u8]) -> Result<&str, Invalid> {
     let text = std::str::from_utf8(body).map_err(|_| Invalid::at("", "is not UTF-8 text; save it as UTF-8"))?;
     let text = text.trim_start_matches('\u{feff}');

@@ -12,6 +12,7 @@ use serde_json::Value;
 
 use super::failure::{Failure, FailureCode};
 use crate::host::Host;
+use crate::input::from_bytes;
 use crate::kube::{ApiCall, KubeClient, KubeError, Status};
 use crate::outbound::{Answer, Budget, Lane, excerpt};
 use crate::time::Timestamp;
@@ -108,7 +109,7 @@ impl Session {
             let quoted = warning.trim_end_matches([',', ' ']);
             self.warn(&serde_json::from_str(quoted).unwrap_or_else(|_| quoted.to_owned()));
         }
-        let object = answer.is_success().then(|| serde_json::from_slice::<Value>(&answer.body).ok()).flatten();
+        let object = answer.is_success().then(|| from_bytes::<Value>(&answer.body)).flatten();
         if let Some(object) = object.filter(|object| object.get("kind").is_some()) {
             return Ok(object);
         }

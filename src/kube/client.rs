@@ -8,6 +8,7 @@ use super::credentials::Credentials;
 use super::{Foreign, Status};
 use crate::config::ClusterConfig;
 use crate::host::{ByteStream, FetchRequest, Headers, header};
+use crate::input::from_bytes;
 use crate::outbound::{Answer, Budget, CallError, FailureCause, Outbound, excerpt, read_answer, redact, retry_after};
 use crate::secret::Secrets;
 use crate::time::Timestamp;
@@ -148,7 +149,7 @@ impl KubeClient {
     /// The JSON of a 2xx answer.
     pub async fn json<T: DeserializeOwned>(&self, call: ApiCall, budget: Budget) -> Result<T, KubeError> {
         let answer = self.send(call, budget).await?;
-        let parsed = answer.is_success().then(|| serde_json::from_slice(&answer.body).ok());
+        let parsed = answer.is_success().then(|| from_bytes(&answer.body));
         parsed.flatten().ok_or_else(|| self.error_of(&answer))
     }
 

@@ -9,7 +9,7 @@ use crate::config::secrets::{
 };
 use crate::config::{ClusterConfig, EksConfig};
 use crate::host::Headers;
-use crate::input::trim;
+use crate::input::{from_bytes, trim};
 use crate::secret::Secrets;
 use crate::time::Timestamp;
 
@@ -96,7 +96,7 @@ pub fn header_word(pasted: &str) -> Result<&str, &'static str> {
 /// When a JWT says that it expires. The signature is not checked, so this is for telling people, not for trusting.
 fn token_expiry(token: &str) -> Option<Timestamp> {
     let claims = URL_SAFE_NO_PAD.decode(token.split('.').nth(1)?.trim_end_matches('=')).ok()?;
-    let seconds = serde_json::from_slice::<serde_json::Value>(&claims).ok()?.get("exp")?.as_i64()?;
+    let seconds = from_bytes::<serde_json::Value>(&claims)?.get("exp")?.as_i64()?;
     seconds.checked_mul(1000).map(Timestamp)
 }
 

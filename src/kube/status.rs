@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use crate::input::from_bytes;
 use serde::Deserialize;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
@@ -43,7 +44,7 @@ pub enum Refusal {
 impl Status {
     /// `None` unless the body is a `Status`. Through the pod proxy that is only a hint: a pod can send one too.
     pub fn parse(body: &[u8]) -> Option<Self> {
-        serde_json::from_slice(body).ok().filter(|status: &Self| status.kind == "Status")
+        from_bytes(body).filter(|status: &Self| status.kind == "Status")
     }
 
     pub fn refusal(&self) -> Refusal {

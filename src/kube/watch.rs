@@ -4,6 +4,7 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::pod::Pod;
+use crate::input::from_bytes;
 
 /// Twice what etcd stores of one object.
 const MAX_FRAME_BYTES: usize = 3 << 20;
@@ -51,8 +52,8 @@ fn parse(line: &[u8]) -> Result<Option<Frame>, WatchBroken> {
     if line.trim_ascii().is_empty() {
         return Ok(None);
     }
-    let event: Event = serde_json::from_slice(line).map_err(|_| WatchBroken)?;
-    let pod = || serde_json::from_slice(event.object.get().as_bytes()).map_err(|_| WatchBroken);
+    let event: Event = from_bytes(line).ok_or(WatchBroken)?;
+    let pod = || serde_json::from_str(event.object.get()).map_err(|_| WatchBroken);
     match event.kind.as_str() {
         "ADDED" | "MODIFIED" => Ok(Some(Frame::Changed(pod()?))),
         "DELETED" => Ok(Some(Frame::Removed(pod()?))),

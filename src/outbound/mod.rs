@@ -40,10 +40,6 @@ impl Budget {
         Self { lane, time, deadline: None, max_bytes: 4 << 20 }
     }
 
-    pub const fn until(self, deadline: Timestamp) -> Self {
-        Self { deadline: Some(deadline), ..self }
-    }
-
     pub const fn max_bytes(self, max_bytes: usize) -> Self {
         Self { max_bytes, ..self }
     }

@@ -58,6 +58,11 @@ pub enum Event {
     JobEnded(Ending),
     /// A pool without pods says that it has no such job.
     JobMissing(Trouble),
+    /// A pool will never drop this job, so there is nothing more to ask of it.
+    ReleaseRefused {
+        job: JobId,
+        message: String,
+    },
     Reported(Report),
     LogSaved(Option<String>),
     /// The effect failed, and provably changed nothing.

@@ -43,7 +43,7 @@ impl Pod {
         match event {
             Event::Seen(sighting) => self.observe(*sighting, step),
             Event::Absent => self.miss(run, step),
-            Event::Done => self.complete(effect, step),
+            Event::Done | Event::ReleaseRefused { .. } => self.complete(effect, step),
             Event::QuotaExceeded(message) => {
                 self.hold_for_quota(&message);
                 self.note_not_created(effect, step);

@@ -6,6 +6,7 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::{Ending, Failure};
+use crate::input::from_bytes;
 
 /// A job's own fields, which a harness cannot set.
 const OUR_FIELDS: [&str; 11] = [
@@ -59,7 +60,7 @@ impl Report {
 
     /// The error says what is wrong with the body.
     pub fn parse(body: &[u8]) -> Result<Self, &'static str> {
-        let mut fields: BTreeMap<String, &RawValue> = serde_json::from_slice(body).map_err(|_| "not a JSON object")?;
+        let mut fields: BTreeMap<String, &RawValue> = from_bytes(body).ok_or("not a JSON object")?;
         let error: Option<String> = fields.remove("error").and_then(read);
         let ending = match fields.get("state").copied().and_then(read::<String>).as_deref() {
             Some("running") => None,

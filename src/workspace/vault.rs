@@ -9,6 +9,7 @@ use serde::de::DeserializeOwned;
 use crate::backend::JobOrder;
 use crate::host::Host;
 use crate::ids::JobId;
+use crate::input::from_bytes;
 use crate::secret::{Keyring, Sealed, Secrets, Unopenable};
 use crate::store::workspace::WorkspaceRecord;
 
@@ -60,6 +61,6 @@ impl Vault {
 
     fn open<T: DeserializeOwned>(&self, purpose: &str, sealed: &Sealed) -> Result<T, Unopenable> {
         let plain = self.keyring.open(&format!("{}/{purpose}", self.workspace), sealed)?;
-        serde_json::from_slice(&plain).map_err(|_| Unopenable::Damaged)
+        from_bytes(&plain).ok_or(Unopenable::Damaged)
     }
 }

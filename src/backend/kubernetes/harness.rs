@@ -12,6 +12,7 @@ use super::pods::trouble;
 use super::{CONTROL, Cluster};
 use crate::backend::{Assignment, JobOrder};
 use crate::ids::JobId;
+use crate::input::from_bytes;
 use crate::kube::{ApiCall, KubeError, Status};
 use crate::outbound::{Answer, Budget, CallError, Lane, encode_component, excerpt, redact, retry_after};
 use crate::run::{Ending, Event, Failure, Report, Trouble, WaitOn};
@@ -177,8 +178,7 @@ impl Cluster {
             #[serde(alias = "message")]
             error: String,
         }
-        let text = serde_json::from_slice(&answer.body)
-            .map_or_else(|_| answer.text().into_owned(), |body: Explained| body.error);
+        let text = from_bytes(&answer.body).map_or_else(|| answer.text().into_owned(), |body: Explained| body.error);
         let text = redact(&self.client.redact(&text), [task.harness_secret.as_str()]);
         let text = task.order.as_ref().map_or(text.clone(), |order| order.redact(&text));
         format!("HTTP {}: {}", answer.status, excerpt(&text, MAX_QUOTED_CHARS))
@@ -215,6 +215,6 @@ fn capabilities(answer: &Answer) -> Option<Vec<String>> {
     }
     // They are stored with the job, so a pod must not be able to make them large.
     let body = Some(&answer.body).filter(|body| body.len() <= 16 << 10)?;
-    let names = serde_json::from_slice::<Acknowledgement>(body).ok()?.capabilities;
+    let names = from_bytes::<Acknowledgement>(body)?.capabilities;
     Some(names.iter().filter_map(|name| name.as_str().map(str::to_owned)).collect())
 }

@@ -13,7 +13,7 @@ use super::http::{Http, base_headers};
 use super::template::set_header;
 use crate::config::manifest::{Auth, SecretRef};
 use crate::host::{FetchRequest, Headers, Task};
-use crate::input::trim;
+use crate::input::{from_bytes, trim};
 use crate::outbound::{Answer, Budget, CallError};
 use crate::secret::Secrets;
 use crate::time::Timestamp;
@@ -128,7 +128,7 @@ impl Credentials {
             return Err(PoolError::refused(answer, &self.values(), now));
         }
         // A 2xx is never quoted: it may hold a token under another name.
-        let granted: Value = serde_json::from_slice(&answer.body).unwrap_or_default();
+        let granted: Value = from_bytes(&answer.body).unwrap_or_default();
         let token = granted.get("access_token").and_then(Value::as_str).filter(|token| is_header_value(token));
         let token =
             token.ok_or_else(|| PoolError::Unreadable { status, fault: "has no usable access_token".into() })?;

@@ -1,7 +1,5 @@
 //! Carries out the lifecycle's effects on a pool, and says what each answer means for the job.
 
-use serde_json::json;
-
 use super::{PoolClient, PoolError};
 use crate::backend::{Assignment, JobOrder};
 use crate::ids::JobId;
@@ -71,9 +69,7 @@ impl PoolClient {
             Ok(()) => Event::Done,
             // Such as a 409 for a job that has ended. Asking again would get the same answer for ever.
             Err(error) if error.is_final_refusal() => {
-                let event = json!({"event": "release_refused", "jobId": job, "message": error.to_string()});
-                self.http.outbound.host.log(&event);
-                Event::Done
+                Event::ReleaseRefused { job: job.clone(), message: error.to_string() }
             }
             Err(error) => Event::Trouble(trouble("release", &error)),
         }

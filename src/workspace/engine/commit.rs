@@ -96,7 +96,6 @@ impl Engine {
     }
 
     fn log_changes(&self, before: Option<&Run>, run: &Run, ended: &[Job]) {
-        let Some(workspace) = self.workspace.upgrade() else { return };
         for pod in &run.pods {
             if before
                 .and_then(|before| before.pod(pod.number))
@@ -104,8 +103,7 @@ impl Engine {
             {
                 let reason =
                     pod.loss.as_ref().and_then(|loss| loss.ending.failure.as_ref()).map(|failure| &failure.reason);
-                workspace
-                    .log("pod", json!({"runId": run.id, "pod": pod.name, "stage": pod.stage.name(), "reason": reason}));
+                self.log("pod", json!({"runId": run.id, "pod": pod.name, "stage": pod.stage.name(), "reason": reason}));
             }
         }
         for job in run.jobs().chain(ended) {
@@ -114,7 +112,7 @@ impl Engine {
                 // Only the reason: a harness's own message may quote the spec.
                 let reason =
                     job.ending.as_ref().and_then(|ending| ending.failure.as_ref()).map(|failure| &failure.reason);
-                workspace.log("job", json!({"runId": job.run, "jobId": job.id, "state": job.state, "reason": reason}));
+                self.log("job", json!({"runId": job.run, "jobId": job.id, "state": job.state, "reason": reason}));
             }
         }
     }

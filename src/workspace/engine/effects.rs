@@ -66,6 +66,9 @@ impl Engine {
             match event {
                 Event::QuotaExceeded(message) => quota_message = Some(message.clone()),
                 Event::Trouble(trouble) | Event::NotSent(trouble) => self.log_trouble(key, trouble),
+                Event::ReleaseRefused { job, message } => {
+                    self.log("release_refused", json!({"jobId": job, "message": message}));
+                }
                 _ => {}
             }
         }
@@ -75,14 +78,11 @@ impl Engine {
 
     /// Only the first failure in a row is logged, and a harness's not at all while it starts.
     fn log_trouble(&self, key: PodKey, trouble: &Trouble) {
-        let Some(((run, pod), workspace)) = self.runs.get(&key.run).zip(self.pod(key)).zip(self.workspace.upgrade())
-        else {
-            return;
-        };
+        let Some((run, pod)) = self.runs.get(&key.run).zip(self.pod(key)) else { return };
         if pod.activity.retry.failures == 0 && (trouble.on != WaitOn::Harness || pod.stage != Stage::Starting) {
             // A harness's words may quote the spec of another job than the one that was being sent.
             let message = (trouble.on != WaitOn::Harness).then_some(&trouble.message);
-            workspace.log("trouble", json!({"runId": run.id, "pod": pod.name, "on": trouble.on, "message": message}));
+            self.log("trouble", json!({"runId": run.id, "pod": pod.name, "on": trouble.on, "message": message}));
         }
     }
 }

@@ -170,6 +170,12 @@ impl Engine {
         }
     }
 
+    fn log(&self, event: &str, fields: serde_json::Value) {
+        if let Some(workspace) = self.workspace.upgrade() {
+            workspace.log(event, fields);
+        }
+    }
+
     fn reseal_specs(&self) -> Result<(), StoreError> {
         for job in self.store.specs_under_other_keys(&self.vault.key_id())? {
             if let Some(Ok(order)) = self.store.spec(&job)?.map(|sealed| self.vault.open_order(&job, &sealed)) {

@@ -3,9 +3,11 @@
 use http::Method;
 use serde_json::Value;
 
-use super::{CALL, failure, quote, text};
+use super::{CALL, failure, quote};
 use crate::backend::Check;
 use crate::backend::kubernetes::pods_path;
+use crate::input::from_bytes;
+use crate::kube::fields::Fields;
 use crate::kube::{ApiCall, KubeClient, KubeError, Refusal};
 
 const NAME: &str = "admission";
@@ -16,8 +18,8 @@ pub async fn check(client: &KubeClient, namespace: &str, pod: &Value) -> Check {
         Ok(answer) => answer,
         Err(error) => return failure(NAME, &error),
     };
-    let admitted: Value = serde_json::from_slice(&answer.body).unwrap_or_default();
-    if !answer.is_success() || text(&admitted, "/kind") != Some("Pod") {
+    let admitted: Value = from_bytes(&answer.body).unwrap_or_default();
+    if !answer.is_success() || admitted.text("/kind") != "Pod" {
         return refused(NAME, &client.error_of(&answer));
     }
     if let Some((message, remedy)) = dropped(pod, &admitted) {
@@ -54,5 +56,5 @@ fn dropped(sent: &Value, admitted: &Value) -> Option<(&'static str, &'static str
 
 fn native_sidecars(pod: &Value) -> usize {
     let containers = pod.pointer("/spec/initContainers").and_then(Value::as_array).into_iter().flatten();
-    containers.filter(|container| text(container, "/restartPolicy") == Some("Always")).count()
+    containers.filter(|container| container.text("/restartPolicy") == "Always").count()
 }

@@ -12,6 +12,8 @@ use serde_json::{Value, json};
 use super::pod_spec::{PodOrder, pod_manifest};
 use crate::backend::{Check, TestResult};
 use crate::config::ClusterConfig;
+use crate::input::from_bytes;
+use crate::kube::fields::Fields;
 use crate::kube::{ApiCall, KubeClient, KubeError, Refusal};
 use crate::outbound::{Budget, FailureCause, Lane, excerpt};
 
@@ -65,8 +67,8 @@ async fn reach(client: &KubeClient, url: &str) -> Check {
         Err(error @ KubeError::Credentials(_)) => return failure("identity", &error),
         Err(error) => return failure("reach", &error),
     };
-    let body = serde_json::from_slice(&answer.body).unwrap_or_default();
-    match (text(&body, "/gitVersion"), client.error_of(&answer)) {
+    let body: Value = from_bytes(&answer.body).unwrap_or_default();
+    match (Some(body.text("/gitVersion")).filter(|version| !version.is_empty()), client.error_of(&answer)) {
         (Some(version), _) => Check::passed("reach", format!("Kubernetes {} answers at {url}", quote(client, version))),
         // It is an apiserver that objects, and the next checks say to what.
         (None, error) if error.is(401) || error.is(403) => {
@@ -85,7 +87,7 @@ async fn identity(client: &KubeClient) -> Check {
     let expiry = client.token_expiry();
     let life_left = expiry.map(|expiry| expiry.since(client.outbound.host.now()));
     let user = match client.json::<Value>(call, CALL).await {
-        Ok(review) => text(&review, "/status/userInfo/username").map(|user| quote(client, user)),
+        Ok(review) => Some(quote(client, review.text("/status/userInfo/username"))).filter(|user| !user.is_empty()),
         Err(KubeError::Refused(status)) if status.refusal() == Refusal::Unauthenticated => {
             let message = match status.code {
                 401 if life_left == Some(Duration::ZERO) => "the apiserver rejected the token, which has expired",
@@ -114,10 +116,6 @@ fn failure(name: &str, error: &KubeError) -> Check {
         KubeError::Refused(_) | KubeError::Foreign(_) => None,
     };
     Check { cause, ..Check::failed(name, error.to_string(), error.remedy()) }
-}
-
-fn text<'a>(object: &'a Value, pointer: &str) -> Option<&'a str> {
-    object.pointer(pointer)?.as_str().filter(|text| !text.is_empty())
 }
 
 /// The cluster's words, made fit for a message.

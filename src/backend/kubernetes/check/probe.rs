@@ -9,6 +9,7 @@ use super::{CALL, Trial, admission, failure, quote};
 use crate::backend::Check;
 use crate::backend::kubernetes::pods_path;
 use crate::backend::kubernetes::verdict::sighting;
+use crate::input::from_bytes;
 use crate::kube::pod::Pod;
 use crate::kube::{ApiCall, KubeError, Status};
 use crate::outbound::{Budget, CallError, Lane};
@@ -85,7 +86,7 @@ impl Trial<'_> {
         };
         let call = ApiCall::get(format!("{}:{port}/proxy/health", self.pod_path()));
         let answer = match self.client.send(call, GREETING).await {
-            Ok(answer) if answer.is_success() => return Ok(serde_json::from_slice(&answer.body).unwrap_or_default()),
+            Ok(answer) if answer.is_success() => return Ok(from_bytes(&answer.body).unwrap_or_default()),
             Ok(answer) => answer,
             Err(KubeError::Call(hung @ CallError::Hung(_))) => return Err(firewall(&hung.to_string())),
             Err(error) => return Err(failure(NAME, &error)),
