@@ -4,14 +4,14 @@ import assert from "node:assert/strict";
 import { setTimeout as sleep } from "node:timers/promises";
 
 import { connectionTo, createNamespace } from "../scripts/lib/dev/cluster.ts";
-import { edgepool, floor, peer, Pods, type Contender } from "./lib/contenders.ts";
+import { edgepool, floor, LONG_JOB, peer, Pods, type Contender } from "./lib/contenders.ts";
 import { Client } from "./lib/http.ts";
+import { measureLiveRuns } from "./lib/live-runs.ts";
 import { duration, interleaved, main, median, printTable, range, spread, timed, until } from "./lib/measure.ts";
 import { Runtime } from "./lib/runtime.ts";
 
-const ROUNDS = { cold: 21, warm: 15, nextJob: 300, poll: 2000, burst: 3, oom: 3 };
+const ROUNDS = { cold: 21, warm: 15, burst: 7, oom: 3 };
 const BURST = 30;
-const LONG_JOB = ["sleep", "3600"];
 /** Fills memory with a file, which belongs to no process, so that the kernel's victim is the harness. */
 const OOM_JOB = ["sh", "-c", "sleep 1; while :; do dd if=/dev/zero bs=4k >>/dev/shm/fill; done"];
 const SMALL = { cpu: "500m", memory: "32Mi" };
@@ -41,20 +41,11 @@ await main(async (cleanup) => {
   const workspace = await runtime.workspace("bench", connectionTo(namespace, { resourcesBySize: { small: SMALL } }));
   const peerWorker = new Client(runtime.peerUrl);
   await peerWorker.call("PUT", "/", connectionTo(namespace));
-  const podsAreDownTo = (count: number) => until("pods to go", async () => (await pods.list()).length === count);
-
-  await edgepool(workspace).dispatch("model", "model", LONG_JOB);
-  const [model] = await pods.list();
-  assert(model);
-  await edgepool(workspace).release("model");
-  await podsAreDownTo(0);
-  const all = { floor: floor(pods, model), peer: peer(peerWorker), edgepool: edgepool(workspace) };
-  const compare = (rounds: number, sample: (contender: Contender, name: Name) => Promise<number>) =>
-    interleaved<Name>(rounds, {
-      floor: () => sample(all.floor, "floor"),
-      peer: () => sample(all.peer, "peer"),
-      edgepool: () => sample(all.edgepool, "edgepool"),
-    });
+  const all = {
+    floor: floor(pods, await pods.model(workspace)),
+    peer: peer(peerWorker),
+    edgepool: edgepool(workspace),
+  };
 
   const burst = async (contender: Contender) => {
     const runs = range(BURST).map(fresh);
@@ -62,33 +53,16 @@ await main(async (cleanup) => {
     await sleep(Math.random() * 1000);
     const took = await timed(() => Promise.all(runs.map((run) => contender.dispatch(run, run, LONG_JOB))));
     await Promise.all(runs.map((run) => contender.release(run)));
-    await podsAreDownTo(0);
+    await pods.areDownTo(0);
     return took;
   };
 
-  for (const [name, contender] of Object.entries(all)) {
-    await contender.dispatch(name, "running", LONG_JOB);
-    await contender.dispatch(name, "ended", ["true"]);
-    await until("a job to end", async () => (await contender.poll(name, "ended")).state === "done");
-  }
-  const nextJob = async (contender: Contender, name: Name) => {
-    const job = fresh();
-    const took = await timed(() => contender.dispatch(name, job, ["true"]));
-    while ((await contender.poll(name, job)).state === "running") await sleep(2);
-    return took;
-  };
-  const poll = (job: string, state: string) => (contender: Contender, name: Name) =>
-    timed(async () => {
-      assert.equal((await contender.poll(name, job)).state, state);
-    });
-  // Lets the runtime compile its hot code, as in a Worker that has been serving.
-  await compare(ROUNDS.nextJob, nextJob);
-  await compare(ROUNDS.poll, poll("running", "running"));
-  report("next job of a live run", await compare(ROUNDS.nextJob, nextJob), "peer", 0.6);
-  report("poll of a running job", await compare(ROUNDS.poll, poll("running", "running")), "peer", 1.25);
-  report("poll of an ended job", await compare(ROUNDS.poll, poll("ended", "done")), "peer", 0.5);
+  const live = await measureLiveRuns(all);
+  report("next job of a live run", live.nextJob, "peer", 0.6);
+  report("poll of a running job", live.runningPoll, "peer", 1.25);
+  report("poll of an ended job", live.endedPoll, "peer", 0.5);
   for (const [name, contender] of Object.entries(all)) await contender.release(name);
-  await podsAreDownTo(0);
+  await pods.areDownTo(0);
 
   // The kubelet's tick makes one start take 0.5 to 1.5 s by chance, so the three start together and share that luck.
   const cold: Record<Name, number[]> = { floor: [], peer: [], edgepool: [] };
@@ -100,7 +74,7 @@ await main(async (cleanup) => {
       turn.map(async ({ name, run }) => cold[name].push(await timed(() => all[name].dispatch(run, run, LONG_JOB)))),
     );
     await Promise.all(turn.map(({ name, run }) => all[name].release(run)));
-    await podsAreDownTo(0);
+    await pods.areDownTo(0);
   }
   report("new run until its job is accepted, cold", cold, "floor", 1.05);
 
@@ -109,7 +83,7 @@ await main(async (cleanup) => {
     async edgepool() {
       const stats = () => warmPool.call<{ warmPods: { ready: number } }>("GET", "/stats");
       await until("a warm pod", async () => (await stats()).warmPods.ready === 1);
-      await podsAreDownTo(1);
+      await pods.areDownTo(1);
       const run = fresh();
       const took = await timed(() => edgepool(warmPool).dispatch(run, run, LONG_JOB));
       await edgepool(warmPool).release(run);
@@ -118,9 +92,14 @@ await main(async (cleanup) => {
   });
   report("the same with a warm pod, against the peer's cold start", warm, "peer", 0.01, cold.peer);
   await warmPool.call("DELETE", "/runner-pool/connection");
-  await podsAreDownTo(0);
+  await pods.areDownTo(0);
 
-  report(`burst of ${BURST} new runs, until the last is accepted`, await compare(ROUNDS.burst, burst), "floor", 1.1);
+  const bursts = await interleaved<Name>(ROUNDS.burst, {
+    floor: () => burst(all.floor),
+    peer: () => burst(all.peer),
+    edgepool: () => burst(all.edgepool),
+  });
+  report(`burst of ${BURST} new runs, until the last is accepted`, bursts, "floor", 1.1);
 
   const diedAt = async () => {
     const [pod] = await pods.list();
@@ -136,7 +115,7 @@ await main(async (cleanup) => {
       const job = await workspace.call<{ failure?: { reason: string } }>("GET", `/jobs/${run}?wait=55`);
       const took = performance.now() - (await death);
       assert.equal(job.failure?.reason, "OOMKilled");
-      await podsAreDownTo(0);
+      await pods.areDownTo(0);
       return took;
     },
   });

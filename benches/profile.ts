@@ -1,11 +1,12 @@
-// V8's profile of the two hot paths, as time per request.
+// Where the time of the two hot paths goes: beside the least that the design can cost, and in V8's profile.
 
 import { once } from "node:events";
-import { setTimeout as sleep } from "node:timers/promises";
 
 import { connectionTo, createNamespace } from "../scripts/lib/dev/cluster.ts";
-import { edgepool } from "./lib/contenders.ts";
-import { main, printTable, range, timed } from "./lib/measure.ts";
+import { edgepool, floor, peer, Pods, relay } from "./lib/contenders.ts";
+import { Client } from "./lib/http.ts";
+import { measureLiveRuns, nextJob } from "./lib/live-runs.ts";
+import { duration, main, median, printTable, range, timed } from "./lib/measure.ts";
 import { Runtime } from "./lib/runtime.ts";
 
 interface Profile {
@@ -16,9 +17,29 @@ interface Profile {
 
 await main(async (cleanup) => {
   const namespace = await createNamespace(cleanup, "bench");
+  const pods = new Pods(namespace);
   const runtime = await Runtime.start(cleanup, { outbound: namespace, inspected: true });
-  const pool = edgepool(await runtime.workspace("profile", connectionTo(namespace)));
-  await pool.dispatch("run", "running", ["sleep", "3600"]);
+  const workspace = await runtime.workspace("profile", connectionTo(namespace));
+  const [pool, model, peerWorker] = [edgepool(workspace), await pods.model(workspace), new Client(runtime.peerUrl)];
+  await peerWorker.call("PUT", "/", connectionTo(namespace));
+
+  const live = await measureLiveRuns({
+    floor: floor(pods, model),
+    peer: peer(peerWorker),
+    bare: floor(pods, model, relay(runtime.bareUrl, namespace)),
+    edgepool: pool,
+  });
+  const cells = (samples: typeof live.nextJob) =>
+    Object.values(samples).map(
+      (each) => `${duration(median(each))}, ${(median(each) / median(samples.peer)).toFixed(2)}`,
+    );
+  printTable(
+    ["p50, and its ratio to the peer's", "Floor", "Peer", "Bare object", "edgepool"],
+    [
+      ["Next job", ...cells(live.nextJob)],
+      ["Poll of a running job", ...cells(live.runningPoll)],
+    ],
+  );
 
   const socket = new WebSocket(`ws://${runtime.inspector}/edgepool`);
   await once(socket, "open");
@@ -41,7 +62,6 @@ await main(async (cleanup) => {
     const repeat = async () => {
       for (const each of range(times).map(() => work)) await each();
     };
-    await repeat();
     await ask("Profiler.start");
     const cpuBefore = runtime.cpuMs;
     const took = await timed(repeat);
@@ -62,10 +82,6 @@ await main(async (cleanup) => {
       rows.map(([name, time]) => [name || "(anonymous)", `${time.toFixed(0)} µs`]),
     );
   };
-  await report("A poll of a running job", 2000, () => pool.poll("run", "running"));
-  await report("A next job, and the polls to its end", 300, async () => {
-    const job = `job-${serial++}`;
-    await pool.dispatch("run", job, ["true"]);
-    while ((await pool.poll("run", job)).state === "running") await sleep(2);
-  });
+  await report("A poll of a running job", 2000, () => pool.poll("edgepool", "running"));
+  await report("A next job, and the polls to its end", 300, () => nextJob(pool, "edgepool"));
 });

@@ -1,10 +1,14 @@
-// Three ways to run a job in a pod, behind one interface.
+// The ways to run a job in a pod, behind one interface.
 
+import assert from "node:assert/strict";
 import { createInterface } from "node:readline";
 import { setTimeout as sleep } from "node:timers/promises";
 
 import type { Namespace } from "../../scripts/lib/dev/cluster.ts";
-import { Client } from "./http.ts";
+import { Client, type Answer } from "./http.ts";
+import { until } from "./measure.ts";
+
+export const LONG_JOB = ["sleep", "3600"];
 
 export interface Contender {
   /** Resolves once the harness has accepted the job. The run's first job starts its pod. */
@@ -50,9 +54,23 @@ export class Pods {
     return (await this.api.call<{ items: Pod[] }>("GET", "")).items;
   }
 
+  /** One of the workspace's pods, for the floor to copy. It is gone again by then. */
+  async model(workspace: Client): Promise<Pod> {
+    await edgepool(workspace).dispatch("model", "model", LONG_JOB);
+    const [pod] = await this.list();
+    assert(pod);
+    await edgepool(workspace).release("model");
+    await this.areDownTo(0);
+    return pod;
+  }
+
+  areDownTo(count: number): Promise<void> {
+    return until("pods to go", async () => (await this.list()).length === count);
+  }
+
   /** Resolves at the first watch event in which the pod passes the test. */
   async watchFor(name: string, test: (pod: Pod) => boolean): Promise<void> {
-    const events = await this.api.open("GET", `?watch=true&fieldSelector=metadata.name%3D${name}`);
+    const events = await this.api.open("GET", `?watch=true&timeoutSeconds=180&fieldSelector=metadata.name%3D${name}`);
     for await (const line of createInterface({ input: events })) {
       if (test((JSON.parse(line) as { object: Pod }).object)) return void events.on("error", () => undefined).destroy();
     }
@@ -60,8 +78,17 @@ export class Pods {
   }
 }
 
-/** The fewest requests that can do it, straight to the apiserver, with a copy of edgepool's own pod. */
-export function floor(pods: Pods, model: Pod): Contender {
+type Send = <T>(method: string, path: string, body?: unknown) => Promise<Answer<T>>;
+
+/** Sends a call for a pod through the Worker of `workers/bare.ts`. */
+export function relay(url: string, { apiServerUrl, name, token }: Namespace): Send {
+  const worker = new Client(url, token);
+  const pods = `${apiServerUrl}/api/v1/namespaces/${name}/pods`;
+  return (method, path, body) => worker.send(method, `/?${encodeURIComponent(pods + path)}`, body);
+}
+
+/** The fewest requests that can do it, with a copy of edgepool's own pod. Calls to its harness go by `send`. */
+export function floor(pods: Pods, model: Pod, send: Send = (...call) => pods.api.send(...call)): Contender {
   const containers = model.spec.containers.map((container) => ({
     ...container,
     env: container.env.filter(({ name }) => name === "PORT"),
@@ -76,13 +103,13 @@ export function floor(pods: Pods, model: Pod): Contender {
         await pods.watchFor(name, (pod) => Boolean(pod.status.podIP));
       }
       for (let attempt = 0; attempt < 2000; attempt++) {
-        const { status } = await pods.api.send("POST", `/${name}:8080/proxy/jobs`, { jobId, kind: "exec", command });
+        const { status } = await send("POST", `/${name}:8080/proxy/jobs`, { jobId, kind: "exec", command });
         if (status === 202) return;
         await sleep(10);
       }
       throw new Error(`${name} never took its job`);
     },
-    poll: (name, job) => pods.api.call("GET", `/${name}:8080/proxy/jobs/${job}`),
+    poll: async (name, job) => (await send<{ state: string }>("GET", `/${name}:8080/proxy/jobs/${job}`)).body,
     release: (name) => pods.api.call("DELETE", `/${name}`),
   };
 }

@@ -1,4 +1,4 @@
-// Bare workerd with the built Worker and the peer. `wrangler dev` would add about 8 ms to each request.
+// Bare workerd with the built Worker and its rivals. `wrangler dev` would add about 8 ms to each request.
 
 import { spawn, type ChildProcess } from "node:child_process";
 import { once } from "node:events";
@@ -30,6 +30,7 @@ export class Runtime {
   #folder = "";
   url = "";
   peerUrl = "";
+  bareUrl = "";
   inspector = "";
 
   static async start(cleanup: Cleanup, options: RuntimeOptions): Promise<Runtime> {
@@ -95,15 +96,16 @@ export class Runtime {
     await mkdir(this.storage);
     for (const file of ["index.js", "index_bg.wasm"]) await copyFile(join(ROOT, "build", file), join(folder, file));
     await build({
-      entryPoints: ["meter", "peer"].map((name) => join(ROOT, `benches/workers/${name}.ts`)),
+      entryPoints: ["meter", "peer", "bare"].map((name) => join(ROOT, `benches/workers/${name}.ts`)),
       outdir: folder,
       bundle: true,
       format: "esm",
       conditions: ["workerd"],
       external: ["node:*", "edgepool-worker"],
     });
-    const [port, peerPort] = [await freePort(), await freePort()];
-    [this.url, this.peerUrl] = [`http://127.0.0.1:${port}`, `http://127.0.0.1:${peerPort}`];
+    const [port, peerPort, barePort] = [await freePort(), await freePort(), await freePort()];
+    const at = (port: number) => `http://127.0.0.1:${port}`;
+    [this.url, this.peerUrl, this.bareUrl] = [at(port), at(peerPort), at(barePort)];
     const wrangler = await readFile(join(ROOT, "wrangler.toml"), "utf8");
     const deployed = (key: string) => new RegExp(`^${key} = (.*)`, "m").exec(wrangler)?.[1] ?? "";
     const date = deployed("compatibility_date");
@@ -117,11 +119,20 @@ export class Runtime {
         sockets = [
           (name = "edgepool", address = "127.0.0.1:${port}", http = (), service = "edgepool"),
           (name = "peer", address = "127.0.0.1:${peerPort}", http = (), service = "peer"),
+          (name = "bare", address = "127.0.0.1:${barePort}", http = (), service = "bare"),
         ],
         services = [
           (name = "internet", ${internet}),
           (name = "storage", disk = (path = "storage", writable = true)),
           (name = "peer", worker = (modules = [(name = "peer", esModule = embed "peer.js")], compatibilityDate = ${date})),
+          (name = "bare", worker = (
+            modules = [(name = "bare", esModule = embed "bare.js")],
+            compatibilityDate = ${date},
+            compatibilityFlags = ${deployed("compatibility_flags")},
+            durableObjectNamespaces = [(className = "Relay", uniqueKey = "relays", enableSql = true)],
+            durableObjectStorage = (localDisk = "storage"),
+            bindings = [(name = "RELAYS", durableObjectNamespace = "Relay")],
+          )),
           (name = "edgepool", worker = (
             modules = [
               ${metered ? '(name = "meter", esModule = embed "meter.js"),' : ""}
