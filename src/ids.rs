@@ -1,6 +1,7 @@
 //! The ids that callers choose. Each is checked once, here, and compared exactly.
 
 use std::fmt;
+use std::rc::Rc;
 
 use serde::{Deserialize, Serialize};
 
@@ -10,7 +11,7 @@ macro_rules! checked_id {
         #[cfg_attr(test, derive(schemars::JsonSchema))]
         $(#[$attribute])*
         #[serde(try_from = "String")]
-        pub struct $name(String);
+        pub struct $name(Rc<str>);
 
         impl $name {
             pub fn as_str(&self) -> &str {
@@ -22,7 +23,7 @@ macro_rules! checked_id {
             type Error = &'static str;
 
             fn try_from(text: String) -> Result<Self, Self::Error> {
-                $check(&text).map(|()| Self(text))
+                $check(&text).map(|()| Self(text.into()))
             }
         }
 

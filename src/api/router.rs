@@ -60,7 +60,7 @@ async fn route(workspace: &Rc<Workspace>, mut request: Request, request_id: &str
     let body = read_body(workspace, body, MAX_BODY_BYTES).await?;
     // Checked after the upload, during which the token or the workspace may have been deleted.
     if !body.is_empty() {
-        authenticate(workspace, &request)?;
+        confirm(workspace, &caller)?;
     }
     if route.access != Access::Admin {
         workspace.record()?;
@@ -69,23 +69,27 @@ async fn route(workspace: &Rc<Workspace>, mut request: Request, request_id: &str
     let call = Call {
         workspace: workspace.clone(),
         workspace_id,
-        caller,
+        caller: caller.clone(),
         request_id: request_id.to_owned(),
         parameter: (name.to_owned(), decode(name, value)?),
         query: Query::parse(&request.query),
         body,
     };
     let response = (route.handler)(call).await?;
-    if request.method == Method::GET { while_authenticated(workspace, request, response) } else { Ok(response) }
+    if request.method == Method::GET { while_authenticated(workspace, caller, response) } else { Ok(response) }
 }
 
 /// A held or streamed read shows nothing more once its token is revoked or has expired.
-fn while_authenticated(workspace: &Rc<Workspace>, request: Request, response: Response) -> Reply {
-    authenticate(workspace, &request)?;
+fn while_authenticated(workspace: &Rc<Workspace>, caller: Caller, response: Response) -> Reply {
+    confirm(workspace, &caller)?;
     let Body::Stream(chunks) = response.body else { return Ok(response) };
     let workspace = workspace.clone();
-    let chunks = chunks.take_while(move |_| std::future::ready(authenticate(&workspace, &request).is_ok()));
+    let chunks = chunks.take_while(move |_| std::future::ready(confirm(&workspace, &caller).is_ok()));
     Ok(Response { body: Body::Stream(chunks.boxed_local()), ..response })
+}
+
+fn confirm(workspace: &Workspace, caller: &Caller) -> Result<(), ApiError> {
+    if workspace.still_admits(caller)? { Ok(()) } else { Err(ApiError::Unauthenticated) }
 }
 
 pub fn authenticate(workspace: &Workspace, request: &Request) -> Result<Caller, ApiError> {

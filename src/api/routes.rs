@@ -81,6 +81,10 @@ pub static ROUTES: &[Route] = &[
 impl Route {
     /// The parameter's name and still encoded value if `path` fits; empty ones where the route has no parameter.
     pub fn matches<'a>(&self, path: &'a str) -> Option<(&'static str, &'a str)> {
+        // Nearly every route is told apart by its first letter.
+        if self.path.as_bytes().get(1) != path.as_bytes().get(1) {
+            return None;
+        }
         let Some((before, rest)) = self.path.split_once('{') else { return (self.path == path).then_some(("", "")) };
         let (name, after) = rest.split_once('}')?;
         let value = path.strip_prefix(before)?.strip_suffix(after)?;

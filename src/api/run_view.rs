@@ -113,7 +113,8 @@ pub fn show(call: &Call, run: Run, jobs_shown: usize) -> Result<RunView, ApiErro
 
 fn show_pod(pod: Pod) -> PodView {
     let failure = pod.loss.and_then(|loss| loss.ending.failure);
-    let mut conditions = pod.status.conditions;
+    let status = std::rc::Rc::unwrap_or_clone(pod.status);
+    let mut conditions = status.conditions;
     let mut set = |kind: &str, status: &str, reason: &str, message: &str| {
         conditions.retain(|known| known.kind != kind);
         conditions.push(Condition {
@@ -139,10 +140,10 @@ fn show_pod(pod: Pod) -> PodView {
         generation: pod.generation,
         stage: pod.stage.name(),
         warm: pod.was_warm,
-        node: pod.status.node,
+        node: status.node,
         conditions,
-        waiting: pod.status.waiting,
-        containers: pod.status.containers,
+        waiting: status.waiting,
+        containers: status.containers,
         failure,
         queued_at: pod.ticket.enqueued_at,
         admitted_at: pod.granted_at,

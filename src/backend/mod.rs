@@ -5,6 +5,7 @@ pub mod manifest;
 mod order;
 mod test_result;
 
+use std::rc::Rc;
 use std::time::Duration;
 
 use serde_json::Value;
@@ -34,6 +35,8 @@ pub struct Assignment {
     pub is_suspect: bool,
     /// An earlier read of the effect's job has succeeded.
     pub has_view: bool,
+    /// An answer to a read that would be [`Event::Unchanged`].
+    pub quiet_body: Option<Rc<[u8]>>,
     /// The pod has unfinished jobs.
     pub has_jobs: bool,
     /// Set for [`Effect::Send`].

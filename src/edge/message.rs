@@ -12,33 +12,23 @@ use crate::api::{Body, Request, Response};
 
 /// The method and path.
 pub fn target(request: &Message) -> (Method, String) {
-    let Request { method, path, .. } = parse_head(&target_of(request));
-    (method, path)
+    read_target(&mut target_of(request).split('\n'))
 }
 
 pub fn read_request(message: Message) -> Request {
-    let request = parse_head(&head_of(&message));
-    Request { body: (request.method != Method::GET).then(|| body_of(message, Box::new(|| ()))), ..request }
+    let head = head_of(&message);
+    let mut lines = head.split('\n');
+    let (method, path) = read_target(&mut lines);
+    let mut line = || lines.next().filter(|line| !line.is_empty()).map(str::to_owned);
+    let (query, authorization, origin, request_id) = (line().unwrap_or_default(), line(), line(), line());
+    let body = (method != Method::GET).then(|| body_of(message, Box::new(|| ())));
+    Request { method, path, query, authorization, origin, request_id, body }
 }
 
-/// The runtime has already parsed and normalised the URL.
-fn parse_head(head: &str) -> Request {
-    let mut lines = head.split('\n');
+fn read_target(lines: &mut std::str::Split<char>) -> (Method, String) {
     // The runtime takes only methods that are valid; were it otherwise, no route has this one.
     let method = lines.next().and_then(|method| method.parse().ok()).unwrap_or(Method::TRACE);
-    let after_host = lines.next().and_then(|url| url.splitn(4, '/').nth(3)).unwrap_or_default();
-    let (path, query) = after_host.split_once('?').unwrap_or((after_host, ""));
-    let mut header = || lines.next().filter(|value| !value.is_empty()).map(str::to_owned);
-    let (authorization, origin, request_id) = (header(), header(), header());
-    Request {
-        method,
-        path: ["/", path].concat(),
-        query: query.to_owned(),
-        authorization,
-        origin,
-        request_id,
-        body: None,
-    }
+    (method, lines.next().unwrap_or_default().to_owned())
 }
 
 pub fn write_response(response: Response) -> Result<JsValue, JsValue> {

@@ -21,13 +21,18 @@ globalThis.queueMicrotask = (task) =>
     }
   });
 
+/** The method, the path and the query. The runtime has already parsed and normalised the URL. */
 export function targetOf({ method, url }: Request): string {
-  return `${method}\n${url}`;
+  const target = url.slice(url.indexOf("/", "https://".length));
+  return `${method}\n${target.includes("?") ? target.replace("?", "\n") : `${target}\n`}`;
 }
 
 /** A missing header is an empty line. */
-export function headOf({ method, url, headers }: Request): string {
-  return [method, url, headers.get("authorization"), headers.get("origin"), headers.get("x-request-id")].join("\n");
+export function headOf(request: Request): string {
+  const { headers } = request;
+  return [targetOf(request), headers.get("authorization"), headers.get("origin"), headers.get("x-request-id")].join(
+    "\n",
+  );
 }
 
 export function hasSmallBody({ headers }: Request | Response): boolean {
@@ -35,13 +40,18 @@ export function hasSmallBody({ headers }: Request | Response): boolean {
 }
 
 export function respond(status: number, headers: string, body?: string | ReadableStream): Response {
-  return new Response(body, { status, headers: pairs(headers.split("\n")) });
+  return new Response(body, { status, headers: headersOf(headers.split("\n")) });
 }
 
-export async function callObject(env: Objects, binding: string, name: string, request: Request): Promise<Response> {
-  const namespace = env[binding];
-  if (!namespace) throw new Error(`the Worker has no binding named ${binding}`);
-  return namespace.getByName(name).fetch(request);
+/** Never throws. It is not `async`, as that would put the answer off by two microtasks. */
+export function callObject(env: Objects, binding: string, name: string, request: Request): Promise<Response> {
+  try {
+    const namespace = env[binding];
+    if (!namespace) throw new Error(`the Worker has no binding named ${binding}`);
+    return namespace.getByName(name).fetch(request);
+  } catch (error) {
+    return Promise.reject(error instanceof Error ? error : new Error(String(error)));
+  }
 }
 
 export function orElse(
@@ -67,7 +77,7 @@ class Exchange {
     const [method, url = "", ...headers] = head.split("\n");
     const { signal } = this.#controller;
     // Only `Authorization` would be kept from another origin, and a proxied path can look like a cacheable file.
-    const init = { method, headers: pairs(headers), body, redirect: "manual", cache: "no-store", signal } as const;
+    const init = { method, headers: headersOf(headers), body, redirect: "manual", cache: "no-store", signal } as const;
     this.answered = this.#run(fetcher, url, init);
   }
 
@@ -103,9 +113,12 @@ function streamOf(bytes: Uint8Array): ReadableStream {
   });
 }
 
-/** Names and values take turns in `lines`. */
-function pairs(lines: string[]): [string, string][] {
-  const all: [string, string][] = [];
-  for (let at = 0; at + 1 < lines.length; at += 2) all.push([lines[at] ?? "", lines[at + 1] ?? ""]);
-  return all;
+/** Names and values take turns in `lines`. The runtime reads an object faster than a list of pairs. */
+function headersOf(lines: string[]): Record<string, string> {
+  const headers: Record<string, string> = {};
+  for (let at = 0; at + 1 < lines.length; at += 2) {
+    const [name = "", value = ""] = [lines[at], lines[at + 1]];
+    headers[name] = Object.hasOwn(headers, name) ? [headers[name], value].join(", ") : value;
+  }
+  return headers;
 }

@@ -235,7 +235,7 @@ impl KubeClient {
         let credentials =
             self.fixed_headers.clone().map_or_else(|| self.credentials.headers(self.outbound.host.now()), Ok);
         headers.extend(credentials.map_err(KubeError::Credentials)?);
-        let url = format!("{}{path}", self.base_url);
+        let url = [self.base_url.as_str(), &path].concat();
         Ok(FetchRequest { method, url, headers, body, chunked, binding: self.binding.clone() })
     }
 }

@@ -6,7 +6,7 @@ const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b
 
 /// Encodes one path segment, query key or query value.
 pub fn encode_component(text: &str) -> String {
-    utf8_percent_encode(text, RESERVED).to_string()
+    std::borrow::Cow::from(utf8_percent_encode(text, RESERVED)).into_owned()
 }
 
 /// One line of at most `max_chars` characters. Redact first, or half a secret may be left.

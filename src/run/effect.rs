@@ -64,6 +64,8 @@ pub enum Event {
         message: String,
     },
     Reported(Report),
+    /// The harness gave the same quiet answer as last time.
+    Unchanged,
     LogSaved(Option<String>),
     /// The effect failed, and provably changed nothing.
     NotSent(Trouble),

@@ -11,7 +11,6 @@ use super::{Ending, Failure, Record, Report, Step, Unsaved};
 use crate::ids::{JobId, RunId};
 use crate::time::Timestamp;
 
-const SMALL_VIEW_BYTES: usize = 2048;
 const MAX_ENTRY_BYTES: usize = 1_500_000;
 const MAX_BYTES_OF_ENTRIES: usize = 8 << 20;
 
@@ -114,6 +113,8 @@ pub struct Polling {
     pub watched_until: Timestamp,
     /// A copy of the stored view, which spares a poll its query.
     pub small_view: Option<Rc<str>>,
+    /// Of the last report.
+    pub quiet_body: Option<Rc<[u8]>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -208,13 +209,14 @@ impl Job {
     /// Keeps the view and the entries. Each entry takes a version of its own, so a reader can resume between any two.
     pub(super) fn keep(&mut self, report: Report, step: &mut Step) {
         if self.polling.small_view.as_deref() != Some(&report.view) {
-            self.polling.small_view = (report.view.len() <= SMALL_VIEW_BYTES).then(|| report.view.as_str().into());
+            self.polling.small_view = (report.view.len() <= Report::SMALL_BYTES).then(|| report.view.as_str().into());
             let digest = hex::encode(Sha256::digest(&report.view).first_chunk::<16>().unwrap_or(&[0; 16]));
             if self.view_digest.as_ref() != Some(&digest) {
                 self.view_digest = Some(digest);
                 step.records.push(Record::View { job: self.id.clone(), text: report.view });
             }
         }
+        self.polling.quiet_body = report.quiet_body;
         self.entries.dropped += report.overflow;
         for (list, text) in report.entries {
             let bytes = self.entries.bytes + text.len();

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::{Delivery, Effect, Hosting, Job, Pod, Stage, Step};
+use crate::ids::JobId;
 use crate::time::Timestamp;
 
 /// Under the 30 s that are promised, with room for a restart and the alarm's tick.
@@ -40,6 +41,21 @@ impl Pod {
         }
         self.activity.in_flight = Some(effect.clone());
         step.effects.push((self.number, effect));
+    }
+
+    /// Starts a read of the job now, if nothing else is due or in flight. Nothing that is stored changes.
+    pub fn begin_read(&mut self, job: &JobId, now: Timestamp) -> Option<Effect> {
+        let is_free =
+            self.is_untroubled() && self.next_effect().is_some_and(|(at, _)| at > now) && !self.activity.is_missed;
+        let job = self.jobs.iter().find(|known| is_free && known.id == *job && known.stop.is_none())?;
+        self.activity.in_flight = Some(Effect::Read(job.id.clone()));
+        self.activity.in_flight.clone()
+    }
+
+    /// Ready, with no failed call on record, and every job running.
+    pub fn is_untroubled(&self) -> bool {
+        let is_running = |job: &Job| job.delivery == Delivery::Accepted && job.polling.retry.failures == 0;
+        self.stage == Stage::Ready && self.activity.retry.trouble.is_none() && self.jobs.iter().all(is_running)
     }
 
     fn next_effect(&self) -> Option<(Timestamp, Effect)> {

@@ -1,5 +1,6 @@
 //! One pod with its unfinished jobs, and its way from the queue to its deletion.
 
+use std::rc::Rc;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -114,7 +115,7 @@ pub struct Pod {
     pub name: String,
     pub uid: Option<String>,
     pub stage: Stage,
-    pub status: PodStatus,
+    pub status: Rc<PodStatus>,
     pub obstacle: Option<(Obstacle, Timestamp)>,
     pub loss: Option<Verdict>,
     /// Released or replaced: it takes no more jobs, and no longer decides its run's phase.
@@ -153,7 +154,7 @@ impl Pod {
             name,
             uid: None,
             stage: Stage::Queued,
-            status: PodStatus::default(),
+            status: Rc::default(),
             obstacle: None,
             loss: None,
             is_retired: false,

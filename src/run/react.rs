@@ -76,6 +76,7 @@ impl Pod {
                 }
                 ending.inspect(|ending| self.end_job(effect.job(), ending, step));
             }
+            Event::Unchanged => {}
             Event::LogSaved(text) => self.keep_log(text, step),
             Event::NotSent(trouble) => {
                 self.note_not_created(effect, step);
@@ -125,7 +126,7 @@ impl Pod {
             if seen.status.node.is_some() {
                 self.placed_at.get_or_insert(now);
             }
-            self.status = seen.status;
+            self.status = seen.status.into();
             self.obstacle = seen.obstacle.map(|obstacle| match self.obstacle.take() {
                 // Pull errors take turns with their back-off, which may not repeat the cause.
                 Some((earlier, since))

@@ -1,6 +1,7 @@
 //! A harness's view of a job. It is untrusted and opaque: only its top level is parsed.
 
 use std::collections::BTreeMap;
+use std::rc::Rc;
 
 use serde::Deserialize;
 use serde_json::value::RawValue;
@@ -53,10 +54,14 @@ pub struct Report {
     pub entries: Vec<(EntryList, String)>,
     /// Entries past the most that a job keeps, which were not even copied.
     pub overflow: usize,
+    /// The body, where it is small and the same again would be no news.
+    pub quiet_body: Option<Rc<[u8]>>,
 }
 
 impl Report {
     pub const MAX_ENTRIES: usize = 10_000;
+    /// Up to this size, a running job's view stays in memory.
+    pub const SMALL_BYTES: usize = 2048;
 
     /// The error says what is wrong with the body.
     pub fn parse(body: &[u8]) -> Result<Self, &'static str> {
@@ -77,7 +82,8 @@ impl Report {
         }
         fields.retain(|key, _| key != "capabilities" && !OUR_FIELDS.contains(&key.as_str()));
         let view = serde_json::to_string(&fields).map_err(|_| "not a JSON object")?;
-        Ok(Self { ending, view, entries, overflow })
+        let is_quiet = ending.is_none() && entries.is_empty() && body.len() <= Self::SMALL_BYTES;
+        Ok(Self { ending, view, entries, overflow, quiet_body: is_quiet.then(|| body.into()) })
     }
 }
 

@@ -87,7 +87,8 @@ impl Workspace {
         }
     }
 
-    fn use_engine<T>(
+    /// Only for work that sets no deadline, or is followed by `advance()`.
+    pub(super) fn use_engine<T>(
         self: &Rc<Self>,
         work: impl FnOnce(&mut Engine) -> Result<T, WorkspaceError>,
     ) -> Result<T, WorkspaceError> {

@@ -87,19 +87,22 @@ impl Workspace {
         if job.ending.is_some() {
             return Ok(job);
         }
-        let (now, mut attempts) = (self.host.now(), None);
+        let is_coming = self.use_engine(|engine| Ok(engine.begin_quiet_read(&job)))? || self.ask_for_read(&job)?;
+        let has_come = |now: &Job| !is_coming || now.polling.attempts != job.polling.attempts;
+        self.await_job(&job.run, &job.id, FRESH_VIEW_TIME, has_come).await
+    }
+
+    /// Returns whether a read is now in flight or next in line.
+    fn ask_for_read(self: &Rc<Self>, job: &Job) -> Result<bool, WorkspaceError> {
+        let now = self.host.now();
         let is_reachable = self.peek(|engine| {
             engine.live_run(&job.run).and_then(|run| run.pod(job.pod)).is_some_and(|pod| pod.stage == Stage::Ready)
         })?;
-        if job.state == JobState::Running && is_reachable {
-            self.change_job(&job, |job| {
-                if job.polling.retry.at <= now {
-                    job.polling.wanted_at.get_or_insert(now);
-                    attempts = Some(job.polling.attempts);
-                }
-            })?;
+        let is_worth_asking = is_reachable && job.state == JobState::Running && job.polling.retry.at <= now;
+        if is_worth_asking {
+            self.change_job(job, |job| _ = job.polling.wanted_at.get_or_insert(now))?;
         }
-        self.await_job(&job.run, &job.id, FRESH_VIEW_TIME, |job| attempts != Some(job.polling.attempts)).await
+        Ok(is_worth_asking)
     }
 
     pub async fn stop_job(self: &Rc<Self>, job: &Job) -> Result<StopOutcome, WorkspaceError> {

@@ -95,7 +95,7 @@ pub struct Workspace {
     wakeups: RefCell<advance::Wakeups>,
     waiters: waiters::Waiters,
     /// Saves most requests a query. Emptied whenever a live token is deleted.
-    recent_tokens: RefCell<Vec<(TokenHash, Token)>>,
+    recent_tokens: RefCell<Vec<(TokenHash, Rc<Token>)>>,
     admission: admission::Admission,
     record: RefCell<Option<Rc<WorkspaceRecord>>>,
 }

@@ -1,5 +1,6 @@
 //! Who is calling, and the tokens that say so.
 
+use std::rc::Rc;
 use std::time::Duration;
 
 use base64::Engine;
@@ -17,8 +18,8 @@ const MAX_TOKENS: usize = 10_000;
 const RECENT_TOKENS: usize = 16;
 
 /// Proof that a request was authenticated. Only this module makes one.
-#[derive(Clone, Debug)]
-pub struct Caller(Option<Token>);
+#[derive(Clone)]
+pub struct Caller(Option<Rc<Token>>, TokenHash);
 
 impl Caller {
     pub fn is_admin(&self) -> bool {
@@ -31,7 +32,7 @@ impl Caller {
 
     /// `None` for the admin.
     pub fn token(&self) -> Option<&Token> {
-        self.0.as_ref()
+        self.0.as_deref()
     }
 
     pub fn pinned_run(&self) -> Option<&RunId> {
@@ -84,23 +85,31 @@ impl NewToken {
 impl Workspace {
     /// `None` unless the bearer token is the admin's or a live one of this workspace.
     pub fn authenticate(&self, bearer: &str) -> Result<Option<Caller>, WorkspaceError> {
-        let hash = TokenHash::of(bearer);
+        self.caller_with(TokenHash::of(bearer))
+    }
+
+    /// Whether the caller's token has been neither revoked nor expired since.
+    pub fn still_admits(&self, caller: &Caller) -> Result<bool, WorkspaceError> {
+        Ok(self.caller_with(caller.1)?.is_some())
+    }
+
+    fn caller_with(&self, hash: TokenHash) -> Result<Option<Caller>, WorkspaceError> {
         if self.settings.admin_token == Some(hash) {
-            return Ok(Some(Caller(None)));
+            return Ok(Some(Caller(None, hash)));
         }
         if self.stored_record()?.is_none() {
             return Ok(None);
         }
         let token = self.find_token(hash)?.filter(|token| !token.is_expired(self.host.now()));
-        Ok(token.map(|token| Caller(Some(token))))
+        Ok(token.map(|token| Caller(Some(token), hash)))
     }
 
-    fn find_token(&self, hash: TokenHash) -> Result<Option<Token>, WorkspaceError> {
+    fn find_token(&self, hash: TokenHash) -> Result<Option<Rc<Token>>, WorkspaceError> {
         let mut recent = self.recent_tokens.borrow_mut();
         if let Some((_, token)) = recent.iter().find(|(known, _)| *known == hash) {
             return Ok(Some(token.clone()));
         }
-        let token = self.store.token(hash)?;
+        let token = self.store.token(hash)?.map(Rc::new);
         if let Some(token) = &token {
             recent.truncate(RECENT_TOKENS - 1);
             recent.insert(0, (hash, token.clone()));

@@ -78,6 +78,9 @@ impl Cluster {
     pub(super) async fn read(&self, task: &Assignment, job: &JobId) -> Vec<Event> {
         let exchange = self.call(task, Method::GET, &job_path(job), None, CALL_TIME).await;
         let lasting = match &exchange {
+            Ok(answer) if answer.is_success() && task.quiet_body.as_deref() == Some(&answer.body) => {
+                return vec![Event::Unchanged];
+            }
             Ok(answer) if is_accepted(answer) => match Report::parse(&answer.body) {
                 Ok(report) => return vec![Event::Reported(report)],
                 Err(fault) => Some(("BadAnswer", format!("the harness's view of the job is {fault}"))),
@@ -115,7 +118,7 @@ impl Cluster {
         body: Option<Vec<u8>>,
         time: Duration,
     ) -> Exchange {
-        let path = format!("{}:{}/proxy{path}", self.pod_path(&task.pod_name), self.config.harness_port);
+        let path = [&self.pods_path, "/", &encode_component(&task.pod_name), &self.proxy_path, path].concat();
         let mut call = ApiCall::new(method, path).header("x-harness-secret", &task.harness_secret);
         if let Some(length) = body.as_ref().map(Vec::len) {
             let chunked = length > LARGEST_UNCHUNKED_BYTES;
@@ -186,7 +189,7 @@ impl Cluster {
 }
 
 fn job_path(job: &JobId) -> String {
-    format!("/jobs/{}", encode_component(job.as_str()))
+    ["/jobs/", &encode_component(job.as_str())].concat()
 }
 
 /// A login page comes with 200 too.

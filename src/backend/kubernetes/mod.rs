@@ -30,6 +30,9 @@ pub struct Cluster {
     pub client: KubeClient,
     config: ClusterConfig,
     owner: String,
+    pods_path: String,
+    /// From a pod's path to its harness.
+    proxy_path: String,
 }
 
 impl Cluster {
@@ -38,7 +41,8 @@ impl Cluster {
             around.settings.check_binding(binding, around.workspace)?;
         }
         let client = KubeClient::new(around.outbound.clone(), config, secrets);
-        Ok(Self { client, config: config.clone(), owner: around.owner.to_owned() })
+        let (pods_path, proxy_path) = (pods_path(&config.namespace), format!(":{}/proxy", config.harness_port));
+        Ok(Self { client, config: config.clone(), owner: around.owner.to_owned(), pods_path, proxy_path })
     }
 
     pub(super) async fn perform(&self, task: &Assignment) -> Vec<Event> {
@@ -57,12 +61,8 @@ impl Cluster {
         }
     }
 
-    fn pods_path(&self) -> String {
-        pods_path(&self.config.namespace)
-    }
-
     fn pod_path(&self, name: &str) -> String {
-        format!("{}/{}", self.pods_path(), crate::outbound::encode_component(name))
+        format!("{}/{}", self.pods_path, crate::outbound::encode_component(name))
     }
 }
 

@@ -115,7 +115,7 @@ impl Cluster {
     }
 
     fn own_pods_path(&self) -> String {
-        format!("{}?labelSelector={}", self.pods_path(), encode_component(&format!("{OWNER_LABEL}={}", self.owner)))
+        format!("{}?labelSelector={}", self.pods_path, encode_component(&format!("{OWNER_LABEL}={}", self.owner)))
     }
 
     /// The sweep deletes what it sees, so it does not rely on a gateway having passed the selector on.

@@ -27,7 +27,7 @@ impl Cluster {
             harness_secret: &task.harness_secret,
             lifetime: task.lifetime,
         };
-        let call = ApiCall::new(Method::POST, self.pods_path()).json(&pod_manifest(&self.config, &order));
+        let call = ApiCall::new(Method::POST, self.pods_path.clone()).json(&pod_manifest(&self.config, &order));
         match self.client.json(call, CREATE).await {
             Ok(pod) => Event::Seen(Box::new(verdict::sighting(&pod))),
             Err(error) => refused_create(&error),

@@ -31,6 +31,8 @@ pub struct Connection {
     pub site: String,
     pub warm_shapes: Vec<Shape>,
     pod_key: Option<PodKeyBytes>,
+    /// Already keyed with it, which is half the work of each secret.
+    pod_mac: Option<Hmac<Sha256>>,
     backend: Result<Backend, String>,
 }
 
@@ -46,8 +48,10 @@ impl Connection {
 
     /// Derived from the pod's name, so that each pod has its own and none has to be stored.
     pub fn harness_secret(&self, pod_name: &str) -> String {
-        let mac = self.pod_key.and_then(|key| Hmac::<Sha256>::new_from_slice(&key).ok());
-        mac.map(|mac| hex::encode(mac.chain_update(pod_name).finalize().into_bytes())).unwrap_or_default()
+        self.pod_mac
+            .clone()
+            .map(|mac| hex::encode(mac.chain_update(pod_name).finalize().into_bytes()))
+            .unwrap_or_default()
     }
 }
 
@@ -78,12 +82,14 @@ impl Connections {
             Ok(credentials) => Backend::new(&config, credentials.secrets.clone(), &around),
             Err(cause) => Err(format!("the connection's secrets cannot be opened: {cause}")),
         };
+        let pod_key = opened.as_ref().ok().map(|credentials| credentials.pod_key);
         let connection = Rc::new(Connection {
             number,
             connected_at,
             site: config.site(),
             warm_shapes: Backend::warm_shapes(&config),
-            pod_key: opened.as_ref().ok().map(|credentials| credentials.pod_key),
+            pod_key,
+            pod_mac: pod_key.and_then(|key| Hmac::new_from_slice(&key).ok()),
             secrets: opened.map(|credentials| credentials.secrets),
             backend,
             config,

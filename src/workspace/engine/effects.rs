@@ -7,6 +7,7 @@ use serde_json::json;
 
 use super::{Engine, PodKey};
 use crate::backend::{Assignment, Backend, JobOrder};
+use crate::host::Task;
 use crate::ids::JobId;
 use crate::outbound::{Lane, Limiter};
 use crate::run::{Effect, Ending, Event, Failure, Pod, Run, Stage, Trouble, WARM_POD_AGE, WaitOn};
@@ -21,28 +22,34 @@ impl Engine {
         }
         for (number, effect) in effects {
             let Some(pod) = run.pod(number) else { continue };
-            let key = PodKey { run: run.number, pod: number };
-            let (workspace, connection) = (self.workspace.clone(), self.connection(pod.connection));
             let order = at_hand.take_if(|order| Some(&order.job) == effect.job());
-            let (task, open_specs) = (self.assign(run, pod, effect, order), self.open_specs.clone());
-            let work = async move {
-                let events = match connection.as_ref().map_or(Err("its connection is gone"), |it| it.backend()) {
-                    Ok(backend) => Box::pin(perform(backend, task, &workspace, &open_specs)).await,
-                    Err(cause) => vec![Event::NotSent(Trouble::new(WaitOn::Cluster, cause))],
-                };
-                if let Some(workspace) = workspace.upgrade() {
-                    workspace.in_background(|engine| engine.finish(key, events));
-                }
-            };
-            self.effects.insert(key, self.host.spawn_owned(work));
+            self.effects.insert(PodKey { run: run.number, pod: number }, self.spawn_effect(run, pod, effect, order));
         }
+    }
+
+    pub(super) fn spawn_effect(&self, run: &Run, pod: &Pod, effect: Effect, order: Option<JobOrder>) -> Task {
+        let key = PodKey { run: run.number, pod: pod.number };
+        let (workspace, connection) = (self.workspace.clone(), self.connection(pod.connection));
+        let (task, open_specs) = (self.assign(run, pod, effect, order), self.open_specs.clone());
+        self.host.spawn_owned(async move {
+            let events = match connection.as_ref().map_or(Err("its connection is gone"), |it| it.backend()) {
+                Ok(backend) => Box::pin(perform(backend, task, &workspace, &open_specs)).await,
+                Err(cause) => vec![Event::NotSent(Trouble::new(WaitOn::Cluster, cause))],
+            };
+            if let Some(workspace) = workspace.upgrade() {
+                workspace.in_background(|engine| engine.finish(key, events));
+            }
+        })
     }
 
     fn assign(&self, run: &Run, pod: &Pod, effect: Effect, order: Option<JobOrder>) -> Assignment {
         let time_warm = if run.id.is_none() { WARM_POD_AGE + pod.limits.start_timeout } else { Duration::ZERO };
         let connection = self.connection(pod.connection);
+        let job = pod.jobs.iter().find(|job| Some(&job.id) == effect.job());
         Assignment {
-            has_view: pod.jobs.iter().any(|job| Some(&job.id) == effect.job() && job.view_digest.is_some()),
+            has_view: job.is_some_and(|job| job.view_digest.is_some()),
+            // While a stop is pending, even the same answer starts its grace.
+            quiet_body: job.filter(|job| job.stop.is_none()).and_then(|job| job.polling.quiet_body.clone()),
             effect,
             pod_name: pod.name.clone(),
             uid: pod.uid.clone(),
@@ -61,6 +68,9 @@ impl Engine {
     }
 
     fn finish(&mut self, key: PodKey, events: Vec<Event>) -> Result<(), StoreError> {
+        if matches!(events.as_slice(), [Event::Unchanged]) && self.end_quiet_read(key) {
+            return Ok(());
+        }
         let mut quota_message = None;
         for event in &events {
             match event {

@@ -8,6 +8,7 @@ mod connections;
 mod effects;
 mod index;
 mod monitors;
+mod quiet_reads;
 mod quota;
 mod slots;
 mod strays;
