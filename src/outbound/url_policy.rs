@@ -116,7 +116,9 @@ mod tests {
         for malformed in ["", "example.com", "example.com:443", "https:example.com", "https:///x", "https://[::1"] {
             assert_eq!(check(malformed), Err(UnsafeUrl::Malformed), "{malformed}");
         }
-        for beyond_ascii in ["ｌｏｃａｌｈｏｓｔ", "db。internal", "%EF%BD%8Cocalhost", "bücher.example"] {
+        for beyond_ascii in
+            ["ｌｏｃａｌｈｏｓｔ", "db。internal", "%EF%BD%8Cocalhost", "bücher.example", "Bücher.example"]
+        {
             assert_eq!(check(&format!("https://{beyond_ascii}")), Err(UnsafeUrl::Malformed), "{beyond_ascii}");
         }
         assert_eq!(check("http://example.com"), Err(UnsafeUrl::NotHttps));
