@@ -33,6 +33,7 @@ extern "C" {
         head: &str,
         body: Option<&[u8]>,
         chunked: bool,
+        needs_body: bool,
     ) -> Result<Exchange, JsValue>;
 }
 

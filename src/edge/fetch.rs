@@ -42,7 +42,7 @@ pub async fn send(env: JsValue, request: FetchRequest) -> Result<FetchResponse, 
 async fn exchange(fetcher: &JsValue, request: FetchRequest) -> Result<FetchResponse, JsValue> {
     let headers = request.headers.iter().map(|(name, value)| (name.as_str(), value.as_str()));
     let head = join_lines(std::iter::once((request.method.as_str(), request.url.as_str())).chain(headers))?;
-    let exchange = start_exchange(fetcher, &head, request.body.as_deref(), request.chunked)?;
+    let exchange = start_exchange(fetcher, &head, request.body.as_deref(), request.chunked, request.needs_body)?;
     drop(request);
     let abandon = Abandon { exchange, is_read: false };
     JsFuture::from(abandon.exchange.answered()).await?;

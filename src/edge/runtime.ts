@@ -73,35 +73,40 @@ class Exchange {
   /** The whole body, where it came with the head. */
   bytes?: Uint8Array;
 
-  constructor(fetcher: Fetcher, head: string, body: BodyInit | undefined) {
+  constructor(fetcher: Fetcher, head: string, body: BodyInit | undefined, needsBody: boolean) {
     const [method, url = "", ...headers] = head.split("\n");
     const { signal } = this.#controller;
     // Only `Authorization` would be kept from another origin, and a proxied path can look like a cacheable file.
     const init = { method, headers: headersOf(headers), body, redirect: "manual", cache: "no-store", signal } as const;
-    this.answered = this.#run(fetcher, url, init);
+    this.answered = this.#run(fetcher, url, init, needsBody);
   }
 
   abort(): void {
     this.#controller.abort();
   }
 
-  async #run(fetcher: Fetcher, url: string, init: RequestInit): Promise<void> {
+  async #run(fetcher: Fetcher, url: string, init: RequestInit, needsBody: boolean): Promise<void> {
     const response = (this.response = await fetcher.fetch(url, init));
     const { status, headers } = response;
     const type = headers.get("content-type");
     // Only a refusal or a stranger's page needs all of the headers.
     const isUsual = response.ok && type?.startsWith("application/json") && !headers.has("warning");
     this.head = [status, ...(isUsual ? ["content-type", type] : [...headers].flat())].join("\n");
-    // The status of any other method is news even if its body never comes.
-    if (init.method === "GET" && hasSmallBody(response)) this.bytes = new Uint8Array(await response.arrayBuffer());
+    if (needsBody && hasSmallBody(response)) this.bytes = new Uint8Array(await response.arrayBuffer());
   }
 }
 
 /** `head` is the method, the URL and the headers. `body` is a view of the wasm's memory, and so is copied. */
-export function startExchange(fetcher: Fetcher, head: string, body: Uint8Array | undefined, isChunked: boolean) {
+export function startExchange(
+  fetcher: Fetcher,
+  head: string,
+  body: Uint8Array | undefined,
+  isChunked: boolean,
+  needsBody: boolean,
+) {
   const bytes = body?.slice();
   // A stream's length is unknown, so it is sent chunked.
-  return new Exchange(fetcher, head, bytes && isChunked ? streamOf(bytes) : bytes);
+  return new Exchange(fetcher, head, bytes && isChunked ? streamOf(bytes) : bytes, needsBody);
 }
 
 function streamOf(bytes: Uint8Array): ReadableStream {

@@ -269,7 +269,7 @@ impl Pod {
         };
     }
 
-    pub(super) fn vanish(&mut self, now: Timestamp) {
+    pub fn vanish(&mut self, now: Timestamp) {
         (self.stage, self.gone_at) = (Stage::Gone, Some(now));
         *self.activity = Activity::default();
     }

@@ -51,8 +51,8 @@ impl Workspace {
             // The workspace may have been deleted during the other checks.
             self.record()?;
             self.with_engine(|engine| Ok(engine.expect_probe(config.clone(), secrets, order.name, PROBE_LIFETIME)?))?;
-            let is_in_doubt = trial.probe(config.limits.start_timeout.min(LONGEST_PROBE)).await;
-            self.in_background(|engine| engine.end_probe(order.name, is_in_doubt));
+            let creation = trial.probe(config.limits.start_timeout.min(LONGEST_PROBE)).await;
+            self.in_background(|engine| engine.end_probe(order.name, creation));
         }
         Ok(trial.result())
     }

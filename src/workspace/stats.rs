@@ -144,17 +144,17 @@ fn start_times(recent: Vec<Start>) -> StartTimes {
 }
 
 fn overdue(run: &Run, pod: &Pod) -> Option<OverdueDelete> {
-    let Stage::Closing(closing) = &pod.stage else { return None };
     let refusal = pod.activity.retry.trouble.as_ref().map(|trouble| trouble.message.as_str());
-    let message = refusal.or(closing.is_late.then_some(if closing.is_delete_accepted {
-        "the delete was accepted, but the pod is still there: check its node and its finalizers"
-    } else {
-        "the delete has not been accepted yet"
-    }))?;
-    Some(OverdueDelete {
-        pod: pod.name.clone(),
-        run_id: run.id.clone(),
-        since: closing.since,
-        message: message.to_owned(),
-    })
+    let (since, message) = match &pod.stage {
+        Stage::Closing(closing) if closing.is_late && refusal.is_none() && closing.is_delete_accepted => {
+            (closing.since, "the delete was accepted, but the pod is still there: check its node and its finalizers")
+        }
+        Stage::Closing(closing) => {
+            (closing.since, refusal.or(closing.is_late.then_some("the delete has not been accepted yet"))?)
+        }
+        // The pod may exist, and the cluster will not say.
+        Stage::Doubted { .. } => (run.created_at, refusal?),
+        _ => return None,
+    };
+    Some(OverdueDelete { pod: pod.name.clone(), run_id: run.id.clone(), since, message: message.to_owned() })
 }

@@ -131,6 +131,34 @@ fn a_probes_create_that_lands_minutes_late_is_still_deleted() {
 }
 
 #[test]
+fn a_probe_whose_create_is_refused_keeps_nothing() {
+    let machine = Machine::new();
+    let cluster = model_behind(&machine);
+    cluster.state().tokens.clear();
+    assert_eq!(machine.post(TEST, probe()).expect(200)["ok"], false);
+    assert_eq!([machine.sql("SELECT 1 FROM connections").len(), machine.sql("SELECT 1 FROM runs").len()], [0, 0]);
+}
+
+#[test]
+fn a_probes_pod_that_cannot_be_deleted_is_reported() {
+    for restarts in [true, false] {
+        let machine = Machine::new();
+        let cluster = model_behind(&machine);
+        let _held = machine.request("POST", TEST).json(probe()).start();
+        machine.pass_until(secs(1), || !cluster.live_pods().is_empty());
+        cluster.fail_all(Fault::Refused(401, "Unauthorized"));
+        if restarts {
+            machine.restart();
+        }
+        machine.pass(secs(90));
+        assert_eq!(machine.get("/stats")["overdueDeletes"][0]["pod"], cluster.pod(0).name);
+        cluster.heal();
+        machine.pass(secs(90));
+        assert_nothing_is_left(&machine, &cluster);
+    }
+}
+
+#[test]
 fn a_probe_leaves_the_connection_and_its_runs_as_they_were() {
     let machine = Machine::new();
     let cluster = model_behind(&machine);

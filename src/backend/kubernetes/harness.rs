@@ -120,6 +120,7 @@ impl Cluster {
     ) -> Exchange {
         let path = [&self.pods_path, "/", &encode_component(&task.pod_name), &self.proxy_path, path].concat();
         let mut call = ApiCall::new(method, path).header("x-harness-secret", &task.harness_secret);
+        call.needs_body = call.method == Method::GET;
         if let Some(length) = body.as_ref().map(Vec::len) {
             let chunked = length > LARGEST_UNCHUNKED_BYTES;
             call = ApiCall { body, chunked, ..call.header("content-type", "application/json") };

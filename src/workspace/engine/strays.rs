@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use super::{Change, Connection, Engine};
 use crate::admission::Ticket;
+use crate::backend::kubernetes::check::Creation;
 use crate::config::{PoolConfig, Shape};
 use crate::run::{Hosting, LATE_CREATE_TIME, Pod, Sighting, Stage, Step};
 use crate::secret::Secrets;
@@ -33,12 +34,14 @@ impl Engine {
         self.commit(change)
     }
 
-    pub fn end_probe(&mut self, name: &str, is_create_in_doubt: bool) -> Result<(), StoreError> {
+    pub fn end_probe(&mut self, name: &str, creation: Creation) -> Result<(), StoreError> {
         let Some(key) = self.index.names.get(name).copied() else { return Ok(()) };
         self.change_pod(key, |pod, _, step| {
             pod.activity.spared_until = step.now;
-            if !is_create_in_doubt && let Stage::Doubted { until } = &mut pod.stage {
-                *until = step.now;
+            match creation {
+                Creation::Made(seen) => pod.observe(*seen, step),
+                Creation::Refused if pod.uid.is_none() => pod.vanish(step.now),
+                Creation::Refused | Creation::InDoubt => {}
             }
         })
     }

@@ -9,6 +9,7 @@ use std::time::Duration;
 use http::Method;
 use serde_json::{Value, json};
 
+pub use self::probe::Creation;
 use super::pod_spec::{PodOrder, pod_manifest};
 use crate::backend::{Check, TestResult};
 use crate::config::ClusterConfig;

@@ -22,18 +22,32 @@ const GREETING: Budget = Budget::new(Lane::Suspect, Duration::from_secs(4)).max_
 const STRIKES: u32 = 2;
 const PAUSE: Duration = Duration::from_millis(250);
 
+/// What came of a probe's create.
+pub enum Creation {
+    Made(Box<Sighting>),
+    Refused,
+    /// It went unanswered, and may yet land.
+    InDoubt,
+}
+
 impl Trial<'_> {
-    /// Creates the pod, and gives it `patience` to answer. The caller must see to its deletion, and is told whether the
-    /// create is in doubt, and so may yet land.
-    pub async fn probe(&mut self, patience: Duration) -> bool {
+    /// Creates the pod, and gives it `patience` to answer. The caller must see to its deletion.
+    pub async fn probe(&mut self, patience: Duration) -> Creation {
         let create = ApiCall::new(Method::POST, pods_path(&self.cluster.namespace)).json(&self.pod);
-        let Err(error) = self.client.json::<Value>(create, CALL).await else {
-            let checks = self.until_it_answers(patience).await;
-            self.checks.extend(checks);
-            return false;
-        };
-        self.checks.push(admission::refused(NAME, &error));
-        !matches!(error, KubeError::Refused(status) if status.code < 500)
+        match self.client.json::<Pod>(create, CALL).await {
+            Ok(pod) => {
+                let checks = self.until_it_answers(patience).await;
+                self.checks.extend(checks);
+                Creation::Made(Box::new(sighting(&pod)))
+            }
+            Err(error) => {
+                self.checks.push(admission::refused(NAME, &error));
+                match error {
+                    KubeError::Refused(status) if status.code < 500 => Creation::Refused,
+                    _ => Creation::InDoubt,
+                }
+            }
+        }
     }
 
     fn pod_path(&self) -> String {
