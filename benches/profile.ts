@@ -38,6 +38,7 @@ await main(async (cleanup) => {
     [
       ["Next job", ...cells(live.nextJob)],
       ["Poll of a running job", ...cells(live.runningPoll)],
+      ["Poll of an ended job", ...cells(live.endedPoll)],
     ],
   );
 

@@ -137,7 +137,10 @@ pub async fn dispatch(call: Call) -> Reply {
     );
     // A held request should not also hold its body.
     let call = Call { body: Vec::new(), ..call };
-    let job = call.workspace.await_job(&sent.run, &sent.job, wait, |job| job.state == JobState::Running).await?;
+    let job = call
+        .workspace
+        .await_job(&sent.run, &sent.job, call.workspace.host.now() + wait, |job| job.state == JobState::Running)
+        .await?;
     showing.show(&call, if sent.is_new { 202 } else { 200 }, job)
 }
 
@@ -148,9 +151,10 @@ pub async fn poll(call: Call) -> Reply {
     let job = if wait.is_zero() || job.ending.is_some() {
         workspace.refreshed_job(job).await?
     } else {
-        workspace.watch_job(&job, workspace.host.now() + wait)?;
+        let deadline = workspace.host.now() + wait;
+        workspace.watch_job(&job, deadline)?;
         workspace
-            .await_job(&job.run, &job.id, wait, |job| showing.after.is_some_and(|after| job.version > after))
+            .await_job(&job.run, &job.id, deadline, |job| showing.after.is_some_and(|after| job.version > after))
             .await?
     };
     showing.show(&call, 200, job)

@@ -47,27 +47,26 @@ impl Workspace {
 
     /// The job as it is now, with its place in the queue.
     pub(super) fn current_job(self: &Rc<Self>, id: &JobId) -> Result<Job, WorkspaceError> {
-        let now = self.host.now();
         let live = self.peek(|engine| {
             let run = engine.run_of(id)?;
             let mut job = run.jobs().find(|job| job.id == *id)?.clone();
             if let Some(waiting) = job.waiting.as_mut().filter(|_| job.state == JobState::Queued) {
-                waiting.position = engine.index.queue.position(&PodKey { run: run.number, pod: job.pod }, now);
+                waiting.position =
+                    engine.index.queue.position(&PodKey { run: run.number, pod: job.pod }, self.host.now());
             }
             Some(job)
         })?;
         live.map_or_else(|| self.store.job(id)?.ok_or(WorkspaceError::UnknownJob), Ok)
     }
 
-    /// Holds until `is_enough` or the job's end, or for `time`.
+    /// Holds until `is_enough` or the job's end, or until the deadline.
     pub async fn await_job(
         self: &Rc<Self>,
         run: &RunId,
         id: &JobId,
-        time: Duration,
+        deadline: Timestamp,
         is_enough: impl Fn(&Job) -> bool,
     ) -> Result<Job, WorkspaceError> {
-        let deadline = self.host.now() + time;
         loop {
             let job = self.current_job(id)?;
             if job.ending.is_some() || is_enough(&job) || self.host.now() >= deadline {
@@ -87,9 +86,13 @@ impl Workspace {
         if job.ending.is_some() {
             return Ok(job);
         }
-        let is_coming = self.use_engine(|engine| Ok(engine.begin_quiet_read(&job)))? || self.ask_for_read(&job)?;
-        let has_come = |now: &Job| !is_coming || now.polling.attempts != job.polling.attempts;
-        self.await_job(&job.run, &job.id, FRESH_VIEW_TIME, has_come).await
+        let deadline = self.host.now() + FRESH_VIEW_TIME;
+        if self.use_engine(|engine| Ok(engine.begin_quiet_read(&job)))? {
+            self.next_change(&job.run, deadline).await;
+        } else if !self.ask_for_read(&job)? {
+            return self.current_job(&job.id);
+        }
+        self.await_job(&job.run, &job.id, deadline, |fresh| fresh.polling.attempts != job.polling.attempts).await
     }
 
     /// Returns whether a read is now in flight or next in line.
@@ -121,7 +124,7 @@ impl Workspace {
         // A pool only takes the request; nothing says when it will act on it.
         let is_handed_over =
             |job: &Job| hosting != Some(Hosting::Pod) && job.stop.as_ref().is_some_and(|stop| stop.is_delivered);
-        let job = self.await_job(&job.run, &job.id, STOP_TIME, is_handed_over).await?;
+        let job = self.await_job(&job.run, &job.id, until, is_handed_over).await?;
         Ok(if job.ending.is_some() { StopOutcome::Stopped } else { StopOutcome::Requested })
     }
 

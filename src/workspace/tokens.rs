@@ -100,7 +100,8 @@ impl Workspace {
         if self.stored_record()?.is_none() {
             return Ok(None);
         }
-        let token = self.find_token(hash)?.filter(|token| !token.is_expired(self.host.now()));
+        let token =
+            self.find_token(hash)?.filter(|token| token.expires_at.is_none() || !token.is_expired(self.host.now()));
         Ok(token.map(|token| Caller(Some(token), hash)))
     }
 

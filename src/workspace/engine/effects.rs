@@ -36,9 +36,13 @@ impl Engine {
                 Ok(backend) => Box::pin(perform(backend, task, &workspace, &open_specs)).await,
                 Err(cause) => vec![Event::NotSent(Trouble::new(WaitOn::Cluster, cause))],
             };
-            if let Some(workspace) = workspace.upgrade() {
-                workspace.in_background(|engine| engine.finish(key, events));
+            let Some(workspace) = workspace.upgrade() else { return };
+            if matches!(events.as_slice(), [Event::Unchanged])
+                && let Ok(Some(next)) = workspace.use_engine(|engine| Ok(engine.end_quiet_read(key)))
+            {
+                return workspace.advance_by(next);
             }
+            workspace.in_background(|engine| engine.finish(key, events));
         })
     }
 
@@ -68,9 +72,6 @@ impl Engine {
     }
 
     fn finish(&mut self, key: PodKey, events: Vec<Event>) -> Result<(), StoreError> {
-        if matches!(events.as_slice(), [Event::Unchanged]) && self.end_quiet_read(key) {
-            return Ok(());
-        }
         let mut quota_message = None;
         for event in &events {
             match event {
