@@ -1,5 +1,6 @@
 //! The four routes of the harness protocol.
 
+use std::io;
 use std::sync::Arc;
 
 use percent_encoding::percent_decode_str;
@@ -24,7 +25,16 @@ impl Api {
         Self { jobs, secret }
     }
 
-    pub fn answer(&self, request: &Request) -> Response {
+    /// A job's process is spawned after its answer, which need not wait for that, and even if the caller has gone.
+    pub fn serve(&self, request: &Request, send: impl FnOnce(Response) -> io::Result<()>) -> io::Result<()> {
+        let sent = send(self.answer(request));
+        if request.method == "POST" {
+            self.jobs.launch_accepted();
+        }
+        sent
+    }
+
+    fn answer(&self, request: &Request) -> Response {
         let job_id = request.path.strip_prefix("/jobs/").map(|id| percent_decode_str(id).decode_utf8_lossy());
         match (request.method.as_str(), request.path.as_str(), job_id) {
             ("GET" | "HEAD", "/health", _) => Response(
@@ -38,7 +48,7 @@ impl Api {
                 }),
             ),
             _ if !self.admits(request) => Response::error(Status::Unauthorized, "x-harness-secret is missing or wrong"),
-            ("POST", "/jobs", _) => self.start(&request.body).unwrap_or_else(|refusal| refusal),
+            ("POST", "/jobs", _) => self.accept(&request.body).unwrap_or_else(|refusal| refusal),
             ("GET", _, Some(id)) => found(self.jobs.view(&id)),
             ("DELETE", _, Some(id)) => found(self.jobs.stop(&id).map(|state| json!({ "jobId": id, "state": state }))),
             _ => Response::error(Status::NotFound, "no such route"),
@@ -50,7 +60,7 @@ impl Api {
         self.secret.as_ref().is_none_or(|secret| secret.as_bytes().ct_eq(given).into())
     }
 
-    fn start(&self, body: &[u8]) -> Result<Response, Response> {
+    fn accept(&self, body: &[u8]) -> Result<Response, Response> {
         let bad = |message: &str| Response::error(Status::BadRequest, message);
         let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body);
         let body: Value = serde_json::from_slice(body).map_err(|error| bad(&format!("invalid JSON: {error}")))?;
@@ -66,7 +76,7 @@ impl Api {
 
         let state = match self.jobs.state(id) {
             Some(state) => state,
-            None => self.jobs.start(id, &Spec::parse(&body).map_err(|message| bad(&message))?),
+            None => self.jobs.accept(id, Spec::parse(&body).map_err(|message| bad(&message))?),
         };
         Ok(Response(Status::Accepted, json!({ "jobId": id, "state": state, "capabilities": CAPABILITIES })))
     }

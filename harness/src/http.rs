@@ -117,7 +117,7 @@ fn converse(stream: &TcpStream, api: &Api) -> io::Result<()> {
     let refusal = loop {
         match read_request(&mut reader, stream) {
             Ok(request) => {
-                api.answer(&request).send(stream, request.keep_alive, request.method != "HEAD")?;
+                api.serve(&request, |answer| answer.send(stream, request.keep_alive, request.method != "HEAD"))?;
                 if !request.keep_alive {
                     return Ok(());
                 }

@@ -28,6 +28,7 @@ enum Event {
 }
 
 enum Progress {
+    Accepted(Spec),
     Running { group: Pid, events: Sender<Event> },
     Ended(Outcome),
 }
@@ -40,7 +41,7 @@ struct Job {
 impl Job {
     fn state(&self) -> &'static str {
         match &self.progress {
-            Progress::Running { .. } => "running",
+            Progress::Accepted(_) | Progress::Running { .. } => "running",
             Progress::Ended(Outcome { error: None, .. }) => "done",
             Progress::Ended(_) => "failed",
         }
@@ -49,7 +50,7 @@ impl Job {
     fn process(&self) -> Option<(Pid, &Sender<Event>)> {
         match &self.progress {
             Progress::Running { group, events } => Some((*group, events)),
-            Progress::Ended(_) => None,
+            Progress::Accepted(_) | Progress::Ended(_) => None,
         }
     }
 }
@@ -87,16 +88,24 @@ impl Jobs {
         Some(Value::from_iter(view))
     }
 
-    /// Starts the job unless its id is known, and returns its state.
-    pub fn start(self: &Arc<Self>, id: &str, spec: &Spec) -> &'static str {
-        let mut jobs = self.lock();
-        let job = jobs.entry(id.to_owned()).or_insert_with(|| Job {
-            started_at: epoch_millis(),
-            progress: self
-                .spawn(id.to_owned(), spec)
-                .unwrap_or_else(|error| Progress::Ended(Outcome::not_started(&spec.program, &error))),
-        });
-        job.state()
+    /// Lists the job unless its id is known, and returns its state. [`Self::launch_accepted`] must follow.
+    pub fn accept(&self, id: &str, spec: Spec) -> &'static str {
+        let job = Job { started_at: epoch_millis(), progress: Progress::Accepted(spec) };
+        self.lock().entry(id.to_owned()).or_insert(job).state()
+    }
+
+    pub fn launch_accepted(self: &Arc<Self>) {
+        self.launch(&mut self.lock());
+    }
+
+    fn launch(self: &Arc<Self>, jobs: &mut HashMap<String, Job>) {
+        for (id, job) in jobs {
+            if let Progress::Accepted(spec) = &job.progress {
+                let spawned = self.spawn(id.clone(), spec);
+                job.progress =
+                    spawned.unwrap_or_else(|error| Progress::Ended(Outcome::not_started(&spec.program, &error)));
+            }
+        }
     }
 
     fn spawn(self: &Arc<Self>, id: String, spec: &Spec) -> io::Result<Progress> {
@@ -140,8 +149,9 @@ impl Jobs {
     }
 
     /// Ends the job, waits a while for that to happen, and returns its state.
-    pub fn stop(&self, id: &str) -> Option<&'static str> {
-        let jobs = self.lock();
+    pub fn stop(self: &Arc<Self>, id: &str) -> Option<&'static str> {
+        let mut jobs = self.lock();
+        self.launch(&mut jobs);
         if let Some((_, events)) = jobs.get(id)?.process() {
             events.send(Event::Stop).ok();
         }

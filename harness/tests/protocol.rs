@@ -289,3 +289,12 @@ fn an_installed_copy_serves_jobs() {
     let harness = Harness::start_program(&volume.path().join("edgepool-harness"));
     assert_eq!(harness.run("a", sh("true"))["state"], "done");
 }
+
+#[test]
+fn a_job_runs_though_its_caller_left_before_the_answer() {
+    let harness = Harness::start();
+    let body = json!({ "jobId": "a", "kind": "exec", "command": ["sh", "-c", "echo ran >proof"] }).to_string();
+    let head = format!("POST /jobs HTTP/1.1\r\nx-harness-secret: {SECRET}\r\ncontent-length: {}", body.len());
+    TcpStream::connect(&harness.address).unwrap().write_all(format!("{head}\r\n\r\n{body}").as_bytes()).unwrap();
+    eventually(|| (harness.read("proof") == "ran\n").then_some(()));
+}
