@@ -101,15 +101,16 @@ pub struct FetchRequest {
     pub body: Option<Vec<u8>>,
     /// Sends the body without a `Content-Length`.
     pub chunked: bool,
-    /// The status is of no use without the body, so the host may save a step by waiting for both.
-    pub needs_body: bool,
+    /// The status is of no use without the body, which is read as UTF-8 come what may. So the host may save a step by
+    /// waiting for both, and decode the body itself.
+    pub needs_text: bool,
     /// The Worker binding to fetch through, in place of the global `fetch`.
     pub binding: Option<String>,
 }
 
 impl FetchRequest {
     pub fn new(method: Method, url: String) -> Self {
-        Self { method, url, headers: Vec::new(), body: None, chunked: false, needs_body: false, binding: None }
+        Self { method, url, headers: Vec::new(), body: None, chunked: false, needs_text: false, binding: None }
     }
 }
 

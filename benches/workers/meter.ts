@@ -56,9 +56,9 @@ export class Workspace {
   }
 }
 
-export default class extends worker.default {
-  override async fetch(request: Request): Promise<Response> {
-    if (!request.url.endsWith("/meter")) return super.fetch(request);
+export default {
+  async fetch(request: Request, env: object, context: object): Promise<Response> {
+    if (!request.url.endsWith("/meter")) return worker.default.fetch(request, env, context);
     return Response.json({ ...counts, wasmBytes: memory?.buffer.byteLength ?? NaN } satisfies Readings);
-  }
-}
+  },
+};

@@ -39,9 +39,6 @@ pub struct Query(Vec<(String, String)>);
 
 impl Query {
     pub fn parse(query: &str) -> Self {
-        if query.is_empty() {
-            return Self(Vec::new());
-        }
         Self(url::form_urlencoded::parse(query.as_bytes()).into_owned().collect())
     }
 

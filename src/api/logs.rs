@@ -23,6 +23,8 @@ pub async fn read(call: Call) -> Reply {
     Ok(match call.workspace.logs(&run, text("image").as_deref(), &query).await? {
         Some(body) => Response { body: Body::Stream(body), ..Response::empty(200) }
             .header("content-type", "text/plain; charset=utf-8")
+            // Unlike JSON, plain text is something that a browser may take for a page.
+            .header("x-content-type-options", "nosniff")
             // Compression would hold lines back until its buffer is full.
             .header("content-encoding", "identity"),
         None => Response::empty(204),

@@ -82,13 +82,11 @@ impl Envelope {
     }
 
     pub fn seal(self, response: Response) -> Response {
-        let response = response
-            .header("x-request-id", self.request_id)
-            .header("cache-control", "no-store")
-            .header("x-content-type-options", "nosniff")
-            .header("vary", "Origin");
+        // As nothing is cached, only an answer that names an origin needs `vary`.
+        let response = response.header("x-request-id", self.request_id).header("cache-control", "no-store");
         let Some(origin) = self.allowed_origin else { return response };
         response
+            .header("vary", "Origin")
             .header("access-control-allow-origin", origin)
             .header("access-control-expose-headers", "X-Request-Id, WWW-Authenticate, Retry-After")
     }

@@ -115,3 +115,9 @@ impl Backend {
         }
     }
 }
+
+/// They are stored with the job, so a harness or a pool must not be able to make them large.
+fn capabilities_in(list: &Value) -> Option<Vec<String>> {
+    let names = list.as_array()?.iter().filter_map(Value::as_str).filter(|name| name.len() <= 128);
+    Some(names.take(128).map(str::to_owned).collect())
+}

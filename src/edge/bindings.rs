@@ -4,9 +4,6 @@ use js_sys::{Array, Promise};
 use wasm_bindgen::prelude::*;
 use worker::web_sys::ReadableStream;
 
-/// Answers a request, given its environment and the error that forwarding it ended in.
-pub type Recovery = Closure<dyn Fn(Message, JsValue, JsValue) -> Result<JsValue, JsValue>>;
-
 #[wasm_bindgen(module = "/src/edge/runtime.ts")]
 extern "C" {
     #[wasm_bindgen(js_name = targetOf)]
@@ -24,16 +21,13 @@ extern "C" {
     #[wasm_bindgen(js_name = callObject)]
     pub fn call_object(env: &JsValue, binding: &str, name: &str, request: &JsValue) -> Promise;
 
-    #[wasm_bindgen(js_name = orElse)]
-    pub fn or_else(answer: &Promise, request: &Message, env: &JsValue, recover: &Recovery) -> JsValue;
-
     #[wasm_bindgen(catch, js_name = startExchange)]
     pub fn start_exchange(
         fetcher: &JsValue,
         head: &str,
         body: Option<&[u8]>,
         chunked: bool,
-        needs_body: bool,
+        needs_text: bool,
     ) -> Result<Exchange, JsValue>;
 }
 
@@ -42,16 +36,10 @@ extern "C" {
     pub type Exchange;
 
     #[wasm_bindgen(method, getter)]
-    pub fn answered(this: &Exchange) -> Promise;
+    pub fn answer(this: &Exchange) -> Promise;
 
     #[wasm_bindgen(method, getter)]
     pub fn response(this: &Exchange) -> Message;
-
-    #[wasm_bindgen(method, getter)]
-    pub fn head(this: &Exchange) -> String;
-
-    #[wasm_bindgen(method, getter)]
-    pub fn bytes(this: &Exchange) -> Option<Vec<u8>>;
 
     #[wasm_bindgen(method)]
     pub fn abort(this: &Exchange);

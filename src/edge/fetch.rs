@@ -42,18 +42,18 @@ pub async fn send(env: JsValue, request: FetchRequest) -> Result<FetchResponse, 
 async fn exchange(fetcher: &JsValue, request: FetchRequest) -> Result<FetchResponse, JsValue> {
     let headers = request.headers.iter().map(|(name, value)| (name.as_str(), value.as_str()));
     let head = join_lines(std::iter::once((request.method.as_str(), request.url.as_str())).chain(headers))?;
-    let exchange = start_exchange(fetcher, &head, request.body.as_deref(), request.chunked, request.needs_body)?;
+    let exchange = start_exchange(fetcher, &head, request.body.as_deref(), request.chunked, request.needs_text)?;
     drop(request);
     let abandon = Abandon { exchange, is_read: false };
-    JsFuture::from(abandon.exchange.answered()).await?;
+    let answer = JsFuture::from(abandon.exchange.answer()).await?.as_string().unwrap_or_default();
 
-    let head = abandon.exchange.head();
+    let (head, text) = answer.split_once('\r').map_or((answer.as_str(), None), |(head, text)| (head, Some(text)));
     let mut lines = head.split('\n');
     let status = lines.next().and_then(|status| status.parse().ok()).unwrap_or_default();
     let headers = std::iter::from_fn(|| Some((lines.next()?.to_owned(), lines.next()?.to_owned()))).collect();
-    let body = if let Some(bytes) = abandon.exchange.bytes() {
+    let body = if let Some(text) = text {
         abandon.disarm();
-        stream::iter(Some(Ok(bytes))).boxed_local()
+        stream::iter(Some(Ok(text.into()))).boxed_local()
     } else {
         body_of(abandon.exchange.response(), Box::new(|| abandon.disarm()))
     };

@@ -4,7 +4,7 @@ use wasm_bindgen::prelude::*;
 use worker::wasm_bindgen_futures::{JsFuture, future_to_promise};
 use worker::web_sys;
 
-use super::bindings::{Message, Recovery, call_object, describe, or_else};
+use super::bindings::{Message, call_object, describe};
 use super::message::{read_request, target, write_response};
 use super::{fill_random, read_settings};
 use crate::api::front::{self, Destination};
@@ -12,11 +12,7 @@ use crate::api::{Request, Response};
 use crate::ids::WorkspaceId;
 use crate::settings::Settings;
 
-thread_local! {
-    static UNAVAILABLE: Recovery = Closure::new(|request, env, error| unavailable(request, &env, &error));
-}
-
-/// Not `async`: an object's answer goes back to the caller without entering the wasm again.
+/// A response, or the promise of one. `entry.ts` forwards the most common requests by itself.
 #[wasm_bindgen]
 pub fn fetch(request: Message, env: &JsValue) -> Result<JsValue, JsValue> {
     let (method, path) = target(&request);
@@ -28,7 +24,7 @@ pub fn fetch(request: Message, env: &JsValue) -> Result<JsValue, JsValue> {
         Destination::Directory => call_directory(env, &request),
         Destination::Here => return write_response(answer_with(front::answer, request, env)),
     };
-    Ok(UNAVAILABLE.with(|recover| or_else(&forwarded, &request, env, recover)))
+    Ok(forwarded.into())
 }
 
 fn answer_with(answer: fn(&Request, &Settings, [u8; 16]) -> Response, request: Message, env: &JsValue) -> Response {
@@ -37,7 +33,9 @@ fn answer_with(answer: fn(&Request, &Settings, [u8; 16]) -> Response, request: M
     answer(&read_request(request), &read_settings(env), random)
 }
 
-fn unavailable(request: Message, env: &JsValue, error: &JsValue) -> Result<JsValue, JsValue> {
+/// Answers a request whose forwarding ended in `error`.
+#[wasm_bindgen]
+pub fn unavailable(request: Message, env: &JsValue, error: &JsValue) -> Result<JsValue, JsValue> {
     let ((_, path), cause) = (target(&request), describe(error));
     let response = answer_with(front::unavailable, request, env);
     let request_id = response.headers.iter().find(|(name, _)| *name == "x-request-id").map(|(_, id)| id);

@@ -47,7 +47,9 @@ impl Host for EdgeHost {
 
     fn commit(&self, statements: &[Statement]) -> Result<(), SqlError> {
         let mut work = || statements.iter().try_for_each(|statement| self.execute(statement).map(drop));
-        self.storage.transaction_sync(&mut work).map(drop).map_err(|error| sql_error(&error))
+        // One statement is atomic by itself.
+        let outcome = if statements.len() == 1 { work() } else { self.storage.transaction_sync(&mut work).map(drop) };
+        outcome.map_err(|error| sql_error(&error))
     }
 
     fn erase(&self) -> LocalBoxFuture<'static, Result<(), SqlError>> {

@@ -43,56 +43,40 @@ export function respond(status: number, headers: string, body?: string | Readabl
   return new Response(body, { status, headers: headersOf(headers.split("\n")) });
 }
 
-/** Never throws. It is not `async`, as that would put the answer off by two microtasks. */
-export function callObject(env: Objects, binding: string, name: string, request: Request): Promise<Response> {
-  try {
-    const namespace = env[binding];
-    if (!namespace) throw new Error(`the Worker has no binding named ${binding}`);
-    return namespace.getByName(name).fetch(request);
-  } catch (error) {
-    return Promise.reject(error instanceof Error ? error : new Error(String(error)));
-  }
+export async function callObject(env: Objects, binding: string, name: string, request: Request): Promise<Response> {
+  const namespace = env[binding];
+  if (!namespace) throw new Error(`the Worker has no binding named ${binding}`);
+  return namespace.getByName(name).fetch(request);
 }
 
-export function orElse(
-  answer: Promise<Response>,
-  request: Request,
-  env: unknown,
-  recover: (request: Request, env: unknown, error: unknown) => Response,
-): Promise<Response> {
-  return answer.catch((error: unknown) => recover(request, env, error));
-}
-
-/** One outbound request. The other fields are set once `answered` has resolved. */
+/** One outbound request. */
 class Exchange {
   readonly #controller = new AbortController();
-  readonly answered: Promise<void>;
+  /** The status and the headers. Where the body came with them, a carriage return and the body follow. */
+  readonly answer: Promise<string>;
+  /** Set once `answer` has resolved. */
   response?: Response;
-  /** The status, then the headers. */
-  head = "";
-  /** The whole body, where it came with the head. */
-  bytes?: Uint8Array;
 
-  constructor(fetcher: Fetcher, head: string, body: BodyInit | undefined, needsBody: boolean) {
+  constructor(fetcher: Fetcher, head: string, body: BodyInit | undefined, needsText: boolean) {
     const [method, url = "", ...headers] = head.split("\n");
     const { signal } = this.#controller;
     // Only `Authorization` would be kept from another origin, and a proxied path can look like a cacheable file.
     const init = { method, headers: headersOf(headers), body, redirect: "manual", cache: "no-store", signal } as const;
-    this.answered = this.#run(fetcher, url, init, needsBody);
+    this.answer = this.#run(fetcher, url, init, needsText);
   }
 
   abort(): void {
     this.#controller.abort();
   }
 
-  async #run(fetcher: Fetcher, url: string, init: RequestInit, needsBody: boolean): Promise<void> {
+  async #run(fetcher: Fetcher, url: string, init: RequestInit, needsText: boolean): Promise<string> {
     const response = (this.response = await fetcher.fetch(url, init));
     const { status, headers } = response;
-    const type = headers.get("content-type");
+    const type = headers.get("content-type") ?? "";
     // Only a refusal or a stranger's page needs all of the headers.
-    const isUsual = response.ok && type?.startsWith("application/json") && !headers.has("warning");
-    this.head = [status, ...(isUsual ? ["content-type", type] : [...headers].flat())].join("\n");
-    if (needsBody && hasSmallBody(response)) this.bytes = new Uint8Array(await response.arrayBuffer());
+    const isUsual = response.ok && type.startsWith("application/json") && !headers.has("warning");
+    const head = isUsual ? `${status}\ncontent-type\n${type}` : [status, ...[...headers].flat()].join("\n");
+    return needsText && hasSmallBody(response) ? `${head}\r${await response.text()}` : head;
   }
 }
 
@@ -102,11 +86,11 @@ export function startExchange(
   head: string,
   body: Uint8Array | undefined,
   isChunked: boolean,
-  needsBody: boolean,
+  needsText: boolean,
 ) {
   const bytes = body?.slice();
   // A stream's length is unknown, so it is sent chunked.
-  return new Exchange(fetcher, head, bytes && isChunked ? streamOf(bytes) : bytes, needsBody);
+  return new Exchange(fetcher, head, bytes && isChunked ? streamOf(bytes) : bytes, needsText);
 }
 
 function streamOf(bytes: Uint8Array): ReadableStream {

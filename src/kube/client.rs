@@ -24,12 +24,12 @@ pub struct ApiCall {
     pub headers: Headers,
     pub body: Option<Vec<u8>>,
     pub chunked: bool,
-    pub needs_body: bool,
+    pub needs_text: bool,
 }
 
 impl ApiCall {
     pub fn new(method: Method, path: String) -> Self {
-        Self { method, path, headers: Vec::new(), body: None, chunked: false, needs_body: false }
+        Self { method, path, headers: Vec::new(), body: None, chunked: false, needs_text: false }
     }
 
     pub fn get(path: String) -> Self {
@@ -227,7 +227,7 @@ impl KubeClient {
     }
 
     fn request(&self, call: ApiCall) -> Result<FetchRequest, KubeError> {
-        let ApiCall { method, path, mut headers, body, chunked, needs_body } = call;
+        let ApiCall { method, path, mut headers, body, chunked, needs_text } = call;
         if header(&headers, "accept").is_none() {
             headers.push(("accept".to_owned(), "application/json, */*".to_owned()));
         }
@@ -237,7 +237,7 @@ impl KubeClient {
             self.fixed_headers.clone().map_or_else(|| self.credentials.headers(self.outbound.host.now()), Ok);
         headers.extend(credentials.map_err(KubeError::Credentials)?);
         let url = [self.base_url.as_str(), &path].concat();
-        Ok(FetchRequest { method, url, headers, body, chunked, needs_body, binding: self.binding.clone() })
+        Ok(FetchRequest { method, url, headers, body, chunked, needs_text, binding: self.binding.clone() })
     }
 }
 

@@ -107,6 +107,8 @@ pub struct Polling {
     pub last_attempt: Timestamp,
     /// Counts finished attempts, so that a caller can wait for the next.
     pub attempts: u64,
+    /// Since a restart, and until the next attempt: callers may know of an acceptance that was not stored.
+    pub may_lag: bool,
     /// A caller wants a fresh view, since this time.
     pub wanted_at: Option<Timestamp>,
     /// A caller is holding a request open until this time.
@@ -123,6 +125,9 @@ pub struct Job {
     pub run: RunId,
     pub pod: u32,
     pub version: u64,
+    /// Its run's version when this row was written. That spares the run's own row a write for each new state.
+    #[serde(default)]
+    pub run_version: u64,
     pub state: JobState,
     pub delivery: Delivery,
     pub waiting: Option<Waiting>,
@@ -154,6 +159,7 @@ impl Job {
             run,
             pod: pod.number,
             version: 0,
+            run_version: 0,
             state: JobState::Queued,
             delivery: Delivery::Unsent,
             waiting: None,

@@ -67,10 +67,11 @@ pub struct Run {
     pub number: u64,
     /// `None` for the holder of a pod that serves no run: a warm pod, a stray, or a name that is in doubt.
     pub id: Option<RunId>,
+    /// As stored, it may lag behind [`Job::run_version`] of an unfinished job.
     pub version: u64,
     pub generation: u32,
     pub created_at: Timestamp,
-    /// The last dispatch, keepalive or end of a job.
+    /// The last keepalive or end of a job.
     pub active_at: Timestamp,
     /// Set while every pod is gone.
     pub ended_at: Option<Timestamp>,
@@ -151,7 +152,6 @@ impl Run {
     }
 
     pub fn add_job(&mut self, job: Job) {
-        self.active_at = job.created_at;
         if let Some(pod) = self.pod_mut(job.pod) {
             pod.jobs.push(job);
         }

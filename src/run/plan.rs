@@ -26,6 +26,7 @@ impl Pod {
 
     /// Starts the effect that is due, and notes first what it may change.
     pub(super) fn start_effect(&mut self, serves_run: bool, step: &mut Step) {
+        self.activity.is_quiet = false;
         if let Stage::Closing(closing) = &mut self.stage {
             closing.is_log_saved |= !serves_run;
         }
@@ -48,12 +49,12 @@ impl Pod {
         let is_free =
             self.is_untroubled() && self.next_effect().is_some_and(|(at, _)| at > now) && !self.activity.is_missed;
         let job = self.jobs.iter().find(|known| is_free && known.id == *job && known.stop.is_none())?;
-        self.activity.in_flight = Some(Effect::Read(job.id.clone()));
+        (self.activity.in_flight, self.activity.is_quiet) = (Some(Effect::Read(job.id.clone())), true);
         self.activity.in_flight.clone()
     }
 
     /// Ready, with no failed call on record, and every job running.
-    pub fn is_untroubled(&self) -> bool {
+    fn is_untroubled(&self) -> bool {
         let is_running = |job: &Job| job.delivery == Delivery::Accepted && job.polling.retry.failures == 0;
         self.stage == Stage::Ready && self.activity.retry.trouble.is_none() && self.jobs.iter().all(is_running)
     }

@@ -87,6 +87,8 @@ impl From<&PoolLimits> for Limits {
 #[expect(clippy::struct_excessive_bools, reason = "these facts are independent")]
 pub struct Activity {
     pub in_flight: Option<Effect>,
+    /// The run has not been settled since [`Pod::begin_read`], so its timer takes no account of that read.
+    pub is_quiet: bool,
     pub retry: Retry,
     /// No create of this name can have landed, or land later.
     pub is_surely_absent: bool,

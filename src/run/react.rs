@@ -26,6 +26,7 @@ impl Pod {
         if let Some(job) = effect.job().and_then(|id| self.job_mut(id)) {
             let polling = &mut *job.polling;
             (polling.last_attempt, polling.wanted_at, polling.attempts) = (step.now, None, polling.attempts + 1);
+            polling.may_lag = false;
             if !has_failed {
                 (polling.retry, polling.strikes) = (Retry::default(), 0);
             }

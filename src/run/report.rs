@@ -7,7 +7,6 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::{Ending, Failure};
-use crate::input::from_bytes;
 
 /// A job's own fields, which a harness cannot set.
 const OUR_FIELDS: [&str; 11] = [
@@ -65,7 +64,10 @@ impl Report {
 
     /// The error says what is wrong with the body.
     pub fn parse(body: &[u8]) -> Result<Self, &'static str> {
-        let mut fields: BTreeMap<String, &RawValue> = from_bytes(body).ok_or("not a JSON object")?;
+        // A stray byte in a command's output must not cost the job its result.
+        let text = String::from_utf8_lossy(body);
+        let mut fields: BTreeMap<String, &RawValue> =
+            serde_json::from_str(text.trim_start_matches('\u{feff}')).map_err(|_| "not a JSON object")?;
         let error: Option<String> = fields.remove("error").and_then(read);
         let ending = match fields.get("state").copied().and_then(read::<String>).as_deref() {
             Some("running") => None,
@@ -120,6 +122,12 @@ mod tests {
         let ending = Report::parse(br#"{"state":"failed","error":"exit\n3","result":{"exitCode":3}}"#).unwrap().ending;
         let Ending { error, failure, .. } = ending.unwrap();
         assert_eq!((error.unwrap().as_str(), failure.unwrap().exit_code), ("exit 3", Some(3)));
+    }
+
+    #[test]
+    fn a_byte_order_mark_and_stray_bytes_are_read_past() {
+        let report = Report::parse(b"\xef\xbb\xbf{\"state\":\"done\",\"result\":\"caf\xe9\"}").unwrap();
+        assert_eq!((report.ending, report.view.as_str()), (Some(Ending::DONE), "{\"result\":\"caf\u{fffd}\"}"));
     }
 
     #[test]

@@ -48,16 +48,6 @@ impl Workspace {
         self.set_timer(deadline);
     }
 
-    /// Advances now, unless the timer or the alarm will by then.
-    pub(super) fn advance_by(self: &Rc<Self>, at: Timestamp) {
-        let is_in_time = |wakeups: &Wakeups| {
-            wakeups.timer.as_ref().is_some_and(|(set, _)| *set <= at) || wakeups.alarm.is_some_and(|set| set <= at)
-        };
-        if !is_in_time(&self.wakeups.borrow()) {
-            self.advance();
-        }
-    }
-
     pub(super) fn retry_soon(&self) {
         self.set_alarm(Some(self.host.now() + RETRY_PAUSE));
     }
@@ -97,7 +87,7 @@ impl Workspace {
         }
     }
 
-    /// Only for work that sets no deadline, or is followed by `advance_by()`.
+    /// Only for work that sets no deadline.
     pub(super) fn use_engine<T>(
         self: &Rc<Self>,
         work: impl FnOnce(&mut Engine) -> Result<T, WorkspaceError>,

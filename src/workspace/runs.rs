@@ -33,22 +33,31 @@ impl Workspace {
 
     /// Newest first, from below the run number `before`. A pinned token sees its own run only.
     pub fn runs(
-        &self,
+        self: &Rc<Self>,
         caller: &Caller,
         phase: Option<Phase>,
         before: u64,
         limit: usize,
     ) -> Result<Vec<Run>, WorkspaceError> {
-        let Some(pinned) = caller.pinned_run() else { return Ok(self.store.runs(phase, before, limit)?) };
         let is_wanted = |run: &Run| run.number < before && phase.is_none_or(|phase| phase == run.phase());
-        Ok(self.store.run(pinned)?.into_iter().filter(is_wanted).collect())
+        let mut runs = match caller.pinned_run() {
+            Some(pinned) => self.store.run(pinned)?.into_iter().filter(is_wanted).collect(),
+            None => self.store.runs(phase, before, limit)?,
+        };
+        self.peek(|engine| {
+            for run in &mut runs {
+                run.version = run.id.as_ref().and_then(|id| engine.live_run(id)).unwrap_or(run).version;
+            }
+        })?;
+        Ok(runs)
     }
 
     /// The run's latest jobs, newest first.
     pub fn jobs_of(self: &Rc<Self>, run: &RunId, limit: usize) -> Result<Vec<Job>, WorkspaceError> {
-        // A place in the queue is not stored.
-        let placed = |job: Job| if job.state == JobState::Queued { self.current_job(&job.id) } else { Ok(job) };
-        self.store.jobs_of(run, limit)?.into_iter().map(placed).collect()
+        // A place in the queue is not stored, and an acceptance may not be yet.
+        let is_behind = |job: &Job| matches!(job.state, JobState::Queued | JobState::Starting);
+        let current = |job: Job| if is_behind(&job) { self.current_job(&job.id) } else { Ok(job) };
+        self.store.jobs_of(run, limit)?.into_iter().map(current).collect()
     }
 
     /// Restarts the idle clock. It revives nothing.

@@ -89,3 +89,30 @@ fn a_deployment_without_its_secrets_refuses_all_and_says_which_is_missing() {
     let error = Worker::with(&[("SECRETS_KEY", "")]).admin().send("PUT", "/workspaces/a", "").expect(503);
     assert!(error.to_string().contains("SECRETS_KEY"), "{error:#}");
 }
+
+#[test]
+fn a_workspace_is_the_same_however_its_id_is_spelt_and_a_preflight_never_reaches_it() {
+    let worker = Worker::shared();
+    let id = worker.workspace().workspace_id().to_owned();
+    let encoded = format!("%{:02X}{}", id.as_bytes()[0], &id[1..]);
+    for spelling in [&id, &encoded] {
+        let path = format!("/workspaces/{spelling}/tokens");
+        worker.admin().get(&path).expect(200);
+        assert_eq!(worker.anonymous().send("OPTIONS", &path, "").status, 204);
+    }
+    for bad in ["a%20b".to_owned(), "a".repeat(129)] {
+        let error = worker.admin().get(&format!("/workspaces/{bad}/tokens")).expect(400);
+        assert!(error.to_string().contains("workspaceId"), "{error:#}");
+    }
+}
+
+#[test]
+fn an_object_that_cannot_be_reached_is_a_503_that_a_browser_can_read() {
+    let worker = Worker::with(&[("WORKSPACES", "not a namespace")]);
+    let browser = worker.admin().with_header("origin", ALLOWED_ORIGIN);
+    for (method, path) in [("GET", "/workspaces/a/stats"), ("GET", "/workspaces/a"), ("PUT", "/workspaces/a")] {
+        let reply = browser.send(method, path, "");
+        assert_eq!(reply.header("access-control-allow-origin"), Some(ALLOWED_ORIGIN), "{method} {path}");
+        assert_eq!(reply.expect(503)["error"]["details"]["reason"], "object_unavailable");
+    }
+}

@@ -113,7 +113,7 @@ fn restore(format: usize) -> (World, Value) {
             headers: serde_json::from_value(call["headers"].clone()).unwrap(),
             body: text("body").map(String::into_bytes),
             chunked: true,
-            needs_body: false,
+            needs_text: false,
             ..FetchRequest::new(text("method").unwrap().parse().unwrap(), text("url").unwrap())
         };
         let sent = world.workspace().host.fetch(request);

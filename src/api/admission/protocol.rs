@@ -116,9 +116,9 @@ impl ProtocolError {
 
 /// The part of a path below the workspace, if it is the protocol's to answer.
 pub fn path_of(whole: &str) -> Option<&str> {
-    let (_, below) = split_workspace_path(whole).ok()?;
-    let rest = below.strip_prefix("/admission/v1")?;
-    (rest.is_empty() || rest.starts_with('/')).then_some(below)
+    let (_, route) = whole.strip_prefix("/workspaces/")?.split_once('/')?;
+    route.strip_prefix("admission/v1").filter(|rest| rest.is_empty() || rest.starts_with('/'))?;
+    Some(split_workspace_path(whole).ok()?.1)
 }
 
 /// The response and, for the log, the cause of an error.

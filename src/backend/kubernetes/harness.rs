@@ -7,10 +7,11 @@ use std::time::Duration;
 
 use http::Method;
 use serde::Deserialize;
+use serde_json::Value;
 
 use super::pods::trouble;
 use super::{CONTROL, Cluster};
-use crate::backend::{Assignment, JobOrder};
+use crate::backend::{Assignment, JobOrder, capabilities_in};
 use crate::ids::JobId;
 use crate::input::from_bytes;
 use crate::kube::{ApiCall, KubeError, Status};
@@ -120,7 +121,7 @@ impl Cluster {
     ) -> Exchange {
         let path = [&self.pods_path, "/", &encode_component(&task.pod_name), &self.proxy_path, path].concat();
         let mut call = ApiCall::new(method, path).header("x-harness-secret", &task.harness_secret);
-        call.needs_body = call.method == Method::GET;
+        call.needs_text = call.method == Method::GET;
         if let Some(length) = body.as_ref().map(Vec::len) {
             let chunked = length > LARGEST_UNCHUNKED_BYTES;
             call = ApiCall { body, chunked, ..call.header("content-type", "application/json") };
@@ -213,12 +214,7 @@ fn is_alive(inspection: &Event) -> bool {
 }
 
 fn capabilities(answer: &Answer) -> Option<Vec<String>> {
-    #[derive(Deserialize)]
-    struct Acknowledgement {
-        capabilities: Vec<serde_json::Value>,
-    }
-    // They are stored with the job, so a pod must not be able to make them large.
-    let body = Some(&answer.body).filter(|body| body.len() <= 16 << 10)?;
-    let names = from_bytes::<Acknowledgement>(body)?.capabilities;
-    Some(names.iter().filter_map(|name| name.as_str().map(str::to_owned)).collect())
+    // Parsed JSON is many times the size of its text.
+    let body = Some(&answer.body).filter(|body| body.len() <= 64 << 10)?;
+    capabilities_in(from_bytes::<Value>(body)?.get("capabilities")?)
 }

@@ -62,8 +62,12 @@ impl Cluster {
     }
 
     fn pod_path(&self, name: &str) -> String {
-        format!("{}/{}", self.pods_path, crate::outbound::encode_component(name))
+        pod_path(&self.pods_path, name)
     }
+}
+
+fn pod_path(pods_path: &str, name: &str) -> String {
+    [pods_path, "/", &crate::outbound::encode_component(name)].concat()
 }
 
 fn pods_path(namespace: &str) -> String {

@@ -71,7 +71,8 @@ fn is_missing(error: &KubeError) -> bool {
     matches!(error, KubeError::Refused(status) if status.code == 404 && status.reason == "NotFound")
 }
 
-fn refused_create(error: &KubeError) -> Event {
+/// [`Event::Trouble`] where the pod may exist all the same.
+pub(super) fn refused_create(error: &KubeError) -> Event {
     let trouble = trouble(error);
     let status = match error {
         KubeError::Refused(status) => status,

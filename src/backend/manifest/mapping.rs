@@ -3,6 +3,7 @@
 use serde_json::{Map, Value, json};
 
 use super::shapes;
+use crate::backend::capabilities_in;
 use crate::config::manifest::{PoolState, ResponseMapping};
 use crate::outbound::excerpt;
 
@@ -59,10 +60,7 @@ pub fn read(mapping: &ResponseMapping, answer: &Value, mask: &dyn Fn(&str) -> St
 
 /// `None` where the pool does not say, which differs from an empty list.
 pub fn capabilities(mapping: &ResponseMapping, answer: &Value) -> Option<Vec<String>> {
-    let listed = Source(answer).at(mapping.dispatch_capabilities_path.as_deref())?;
-    // They are stored with the job, so a pool must not be able to make them large.
-    let names = listed.as_array()?.iter().filter_map(Value::as_str).filter(|name| name.len() <= 128);
-    Some(names.take(128).map(str::to_owned).collect())
+    capabilities_in(Source(answer).at(mapping.dispatch_capabilities_path.as_deref())?)
 }
 
 fn classify(mapping: &ResponseMapping, word: &str) -> PoolState {

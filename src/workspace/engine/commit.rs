@@ -45,7 +45,8 @@ impl Engine {
         writes.extend(claimed.map(runs::delete));
         let holders: Vec<_> = step.orphans.drain(..).map(|pod| self.holder_of(pod)).collect();
         writes.extend(holders.iter().map(|holder| runs::save(None, holder)));
-        self.store.commit(&writes)?;
+        let has_changed = !writes.is_empty();
+        self.write(before.as_ref(), &run, writes)?;
 
         if let Some(number) = claimed {
             self.runs.swap_remove(&number);
@@ -53,7 +54,7 @@ impl Engine {
             self.effects.swap_remove(&PodKey { run: number, pod: 1 });
             self.warm.note_claim(step.now);
         }
-        if !writes.is_empty() {
+        if has_changed {
             self.log_changes(before.as_ref(), &run, &step.ended);
             self.note_pod_changes(before.as_ref(), &run);
         }
@@ -125,19 +126,19 @@ fn earlier_form<'a>(before: Option<&'a Run>, job: &Job) -> Option<&'a Job> {
 /// Also raises the version of whatever it finds changed.
 fn writes_for(before: Option<&Run>, run: &mut Run, step: &mut Step, spec: Option<&Sealed>) -> Vec<Statement> {
     let mut writes = Vec::new();
-    let mut has_changed = false;
+    let needs_row = !step.ended.is_empty() || before.is_none_or(|before| before != run);
+    let has_new_state = |job: &Job| earlier_form(before, job).is_none_or(|earlier| earlier.state != job.state);
+    if needs_row || run.jobs().any(has_new_state) {
+        run.version += 1;
+    }
     for job in run.pods.iter_mut().flat_map(|pod| &mut *pod.jobs).chain(&mut step.ended) {
         let earlier = earlier_form(before, job);
         if earlier != Some(job) {
-            has_changed |= earlier.is_none_or(|earlier| earlier.state != job.state);
-            job.version += 1;
+            (job.version, job.run_version) = (job.version + 1, run.version);
             writes.push(if earlier.is_some() { jobs::update(job) } else { jobs::insert(job, spec) });
         }
     }
-    if has_changed || before.is_none_or(|before| before != run) {
-        run.version += 1;
-        writes.push(runs::save(before, run));
-    }
+    writes.extend(needs_row.then(|| runs::save(before, run)));
     let forgotten = before.iter().flat_map(|before| &before.pods).filter(|pod| run.pod(pod.number).is_none());
     writes.extend(forgotten.map(|pod| runs::delete_log(run.number, pod.number)));
     writes.extend(step.ended.iter().filter_map(|job| Some(stats::count_ending(step.now, job.ending.as_ref()?))));

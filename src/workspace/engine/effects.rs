@@ -37,12 +37,11 @@ impl Engine {
                 Err(cause) => vec![Event::NotSent(Trouble::new(WaitOn::Cluster, cause))],
             };
             let Some(workspace) = workspace.upgrade() else { return };
-            if matches!(events.as_slice(), [Event::Unchanged])
-                && let Ok(Some(next)) = workspace.use_engine(|engine| Ok(engine.end_quiet_read(key)))
-            {
-                return workspace.advance_by(next);
+            let is_quiet = matches!(events.as_slice(), [Event::Unchanged])
+                && workspace.use_engine(|engine| Ok(engine.end_quiet_read(key))).unwrap_or(false);
+            if !is_quiet {
+                workspace.in_background(|engine| engine.finish(key, events));
             }
-            workspace.in_background(|engine| engine.finish(key, events));
         })
     }
 

@@ -103,16 +103,6 @@ impl Index {
         }
     }
 
-    /// For a change that can only have moved the run's next deadline, which it returns.
-    pub fn reschedule(&mut self, run: &Run) -> Option<Timestamp> {
-        let entry = self.entries.get_mut(&run.number)?;
-        if let Some(at) = std::mem::replace(&mut entry.wake_at, run.wake_at()) {
-            self.timers.remove(&(at, run.number));
-        }
-        self.timers.extend(entry.wake_at.map(|at| (at, run.number)));
-        entry.wake_at
-    }
-
     pub fn due(&self, now: Timestamp) -> Vec<u64> {
         self.timers.range(..=(now, u64::MAX)).map(|(_, number)| *number).collect()
     }

@@ -1,12 +1,14 @@
 //! The live runs of a workspace, in memory, and the loop that moves them on.
 //!
-//! Storage is the truth and this is its working copy: every change is committed before anything acts on it. After a
-//! failed commit the whole engine is dropped, with its tasks, and loaded again as after a restart.
+//! Storage is the truth and this is its working copy: every change but that of [`late_write`] is committed before
+//! anything acts on it. After a failed commit the whole engine is dropped, with its tasks, and loaded again as after a
+//! restart.
 
 mod commit;
 mod connections;
 mod effects;
 mod index;
+mod late_write;
 mod monitors;
 mod quiet_reads;
 mod quota;
@@ -44,6 +46,7 @@ pub struct Engine {
     connections: connections::Connections,
     effects: IndexMap<PodKey, Task>,
     open_specs: Limiter,
+    late_write: Option<late_write::LateWrite>,
     monitors: Vec<monitors::Monitor>,
     quota: quota::QuotaGate,
     warm: warm::WarmPool,
@@ -63,6 +66,7 @@ impl Engine {
             connections: connections::Connections::new(workspace, record),
             effects: IndexMap::new(),
             open_specs: Limiter::default(),
+            late_write: None,
             monitors: Vec::new(),
             quota: quota::QuotaGate::default(),
             warm: warm::WarmPool::default(),
@@ -80,6 +84,8 @@ impl Engine {
             for pod in &mut run.pods {
                 *pod.jobs = run.id.clone().and_then(|id| jobs.swap_remove(&(id, pod.number))).unwrap_or_default();
             }
+            run.version = run.jobs().map(|job| job.run_version).fold(run.version, u64::max);
+            late_write::allow_for_loss(&mut run);
             engine.index.update(run.number, Some(&run));
             engine.runs.insert(run.number, run);
         }
@@ -89,6 +95,7 @@ impl Engine {
     /// Does everything that is due, and says when more will be. It never waits.
     pub fn advance(&mut self) -> Result<Option<Timestamp>, StoreError> {
         let now = self.host.now();
+        self.catch_up(now)?;
         for number in self.index.due(now) {
             self.change(number, |_, _| ())?;
         }
@@ -103,7 +110,8 @@ impl Engine {
             self.store.commit(&retention::purge(now))?;
             self.next_expiry = self.store.next_expiry()?;
         }
-        let deadlines = [self.index.next_wake(), self.quota.wake_at(), self.warm.wake_at, self.next_expiry];
+        let write_due = self.late_write.as_ref().map(|late| late.due);
+        let deadlines = [self.index.next_wake(), self.quota.wake_at(), self.warm.wake_at, self.next_expiry, write_due];
         Ok(deadlines.into_iter().flatten().min())
     }
 

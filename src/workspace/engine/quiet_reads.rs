@@ -5,7 +5,6 @@
 
 use super::{Engine, PodKey};
 use crate::run::{Job, Step};
-use crate::time::Timestamp;
 
 impl Engine {
     /// Returns whether it started a read of the job.
@@ -21,14 +20,16 @@ impl Engine {
         true
     }
 
-    /// Takes in a read that found nothing new, and returns when the run is next due.
-    pub(super) fn end_quiet_read(&mut self, key: PodKey) -> Option<Timestamp> {
-        let (now, run) = (self.host.now(), self.runs.get_mut(&key.run)?);
-        run.pod_mut(key.pod).filter(|pod| pod.is_untroubled())?.finish(Vec::new(), None, &mut Step::new(now, [0; 8]));
+    /// Returns whether it took in a read that found nothing new. That can only put off the run's next deadline, so its
+    /// timer stays as it is.
+    pub(super) fn end_quiet_read(&mut self, key: PodKey) -> bool {
+        let Some(run) = self.runs.get_mut(&key.run) else { return false };
+        let Some(pod) = run.pod_mut(key.pod).filter(|pod| pod.activity.is_quiet) else { return false };
+        pod.finish(Vec::new(), None, &mut Step::new(self.host.now(), [0; 8]));
         self.effects.swap_remove(&key);
         if let Some((workspace, id)) = self.workspace.upgrade().zip(run.id.as_ref()) {
             workspace.waiters.wake(id);
         }
-        Some(self.index.reschedule(run).unwrap_or(now))
+        true
     }
 }

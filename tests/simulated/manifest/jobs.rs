@@ -237,3 +237,13 @@ fn without_a_release_request_a_stop_is_unsupported_and_changes_nothing() {
     assert_eq!(machine.get("/runs/a")["phase"], "Released");
     assert!(sent(&machine, "DELETE").is_empty());
 }
+
+#[test]
+fn a_pool_s_acceptance_is_stored_before_it_is_shown() {
+    let machine = connected(&json!({}));
+    script(&machine, [accepted, unknown, accepted]);
+    let answer = machine.post("/jobs?wait=5", json!({"jobId": "a", "spec": {}})).expect(202);
+    machine.restart();
+    assert_eq!(answer["state"], "running");
+    assert_eq!(machine.post("/jobs", json!({"jobId": "a", "spec": {}})).expect(200).json, answer.json);
+}

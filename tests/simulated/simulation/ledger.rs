@@ -52,6 +52,7 @@ pub struct JobRecord {
     pub is_forgotten: bool,
     /// The view with the highest version so far.
     pub view: Value,
+    pub viewed_at: Timestamp,
     pub drained: BTreeSet<u64>,
 }
 
@@ -111,12 +112,12 @@ impl Ledger {
                 let is_new_again = reply.status == 202 && record.accepted.is_some_and(|first| first < this);
                 promise!("a job starts at most once", !is_new_again, "{line} made {job} a second time");
                 record.accepted = Some(record.accepted.map_or(this, |first| first.min(this)));
-                record.see(job, &reply.json);
+                record.see(job, asked, reply);
             }
             (Purpose::Dispatch { job, .. }, 400 | 409 | 429) => self.jobs.get_mut(job).unwrap().refusals += 1,
             (Purpose::Poll { job, drains }, 200) => {
                 let record = self.jobs.get_mut(job).unwrap();
-                record.see(job, &reply.json);
+                record.see(job, asked, reply);
                 for number in entry_numbers(&reply.json).filter(|_| *drains) {
                     promise!(
                         "what a harness told us is kept",
@@ -147,7 +148,8 @@ impl Ledger {
 }
 
 impl JobRecord {
-    fn see(&mut self, id: &str, view: &Value) {
+    fn see(&mut self, id: &str, asked: &Asked, reply: &Reply) {
+        let view = &reply.json;
         let has_text = |value: &Value| value.as_str().is_some_and(|text| !text.is_empty());
         match view["state"].as_str() {
             Some("queued" | "starting") => {
@@ -165,8 +167,14 @@ impl JobRecord {
             let is_same = ["state", "failure", "result", "endedAt"].iter().all(|key| self.view[key] == view[key]);
             promise!("final views stay", is_same, "{id} was {} and is {view}", self.view);
         }
+        promise!(
+            "versions only rise",
+            old <= new || asked.at <= self.viewed_at,
+            "{id} was {} and is {view}",
+            self.view
+        );
         if old <= new {
-            self.view = view.clone();
+            (self.view, self.viewed_at) = (view.clone(), reply.at);
         }
     }
 }

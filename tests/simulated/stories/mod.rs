@@ -5,6 +5,7 @@ mod clocks;
 mod delivery;
 mod failures;
 mod hostile_pods;
+mod late_writes;
 mod pressure;
 mod reading;
 mod revocation;

@@ -7,13 +7,14 @@ use serde_json::Value;
 
 use super::{CALL, Trial, admission, failure, quote};
 use crate::backend::Check;
-use crate::backend::kubernetes::pods_path;
+use crate::backend::kubernetes::pods::refused_create;
 use crate::backend::kubernetes::verdict::sighting;
+use crate::backend::kubernetes::{pod_path, pods_path};
 use crate::input::from_bytes;
 use crate::kube::pod::Pod;
 use crate::kube::{ApiCall, KubeError, Status};
 use crate::outbound::{Budget, CallError, Lane};
-use crate::run::{Ending, Obstacle, Sighting, Verdict};
+use crate::run::{Ending, Event, Obstacle, Sighting, Verdict};
 
 const NAME: &str = "pod";
 /// A firewall that drops packets would otherwise hold the call for the apiserver's 30 s.
@@ -42,16 +43,13 @@ impl Trial<'_> {
             }
             Err(error) => {
                 self.checks.push(admission::refused(NAME, &error));
-                match error {
-                    KubeError::Refused(status) if status.code < 500 => Creation::Refused,
-                    _ => Creation::InDoubt,
-                }
+                if matches!(refused_create(&error), Event::Trouble(_)) { Creation::InDoubt } else { Creation::Refused }
             }
         }
     }
 
     fn pod_path(&self) -> String {
-        format!("{}/{}", pods_path(&self.cluster.namespace), self.pod_name)
+        pod_path(&pods_path(&self.cluster.namespace), self.pod_name)
     }
 
     async fn until_it_answers(&self, patience: Duration) -> Vec<Check> {
