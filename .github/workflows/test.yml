@@ -36,3 +36,4 @@ jobs:
           cluster_name: edgepool
           node_image: kindest/node:v1.34.0
       - run: scripts/test --kube-context kind-edgepool
+      - run: scripts/test --kube-context kind-edgepool clone

@@ -73,7 +73,8 @@ clean_up() {
 }
 
 run_suites() {
-  local all="${SOURCE_SUITES[*]} ${WORKER_SUITES[*]}" chosen='' suite
+  local usual="${SOURCE_SUITES[*]} ${WORKER_SUITES[*]}" chosen='' suite
+  local all="$usual ${EXTRA_SUITES[*]}"
   while (($#)); do
     case $1 in
       --kube-context) use_context "${2:-}" && shift ;;
@@ -96,7 +97,7 @@ run_suites() {
   need_rust
   need_node_modules
   [[ -n $chosen ]] || build_in_background
-  for suite in ${chosen:-$all}; do
+  for suite in ${chosen:-$usual}; do
     [[ " ${WORKER_SUITES[*]} " != *" $suite "* ]] || finish_background_build
     run_suite "$suite"
   done

@@ -2,9 +2,6 @@
 
 import assert from "node:assert/strict";
 import { execFile } from "node:child_process";
-import { existsSync } from "node:fs";
-import { mkdir } from "node:fs/promises";
-import { join } from "node:path";
 import { test } from "node:test";
 import { pathToFileURL } from "node:url";
 import { promisify } from "node:util";
@@ -18,12 +15,6 @@ test("a fresh clone runs a job with scripts/dev --once", { timeout: 1_200_000 },
   context.after(() => cleanup.run());
   const cwd = await temporaryFolder(cleanup);
   await exec("git", ["clone", "--quiet", "--depth=1", pathToFileURL(ROOT).href, cwd]);
-  // Spares compiling the dependencies' macros again. The clone's own files are newer, so cargo builds all of those.
-  const compiled = ["build", "deps", ".fingerprint"].map((folder) => join(ROOT, "target/debug", folder));
-  if (compiled.every((folder) => existsSync(folder))) {
-    await mkdir(join(cwd, "target/debug"), { recursive: true });
-    await exec("cp", ["-Rp", ...compiled, join(cwd, "target/debug")]);
-  }
   const env = { ...process.env, EDGEPOOL_BUILD: undefined, CARGO_TARGET_DIR: undefined };
   assert.match((await exec("scripts/dev", ["--once"], { cwd, env })).stdout, /^Hello from cf-run-/m);
 });
