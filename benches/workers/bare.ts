@@ -1,5 +1,5 @@
 // The least that edgepool's design can cost: JavaScript that only passes a request through a Durable Object to the
-// harness. A job is committed before its post and again after it. Nothing is authenticated, parsed, sealed or logged.
+// harness. A job is committed before its post. Nothing is authenticated, parsed, sealed or logged.
 
 import type { State } from "edgepool-worker";
 
@@ -18,16 +18,13 @@ export class Relay {
   async fetch(request: Request): Promise<Response> {
     const { method, url } = request;
     const body = method === "POST" ? await request.text() : undefined;
-    const commit = () => body && this.#sql.exec("INSERT INTO jobs VALUES (?)", body);
-    commit();
+    if (body) this.#sql.exec("INSERT INTO jobs VALUES (?)", body);
     const answer = await fetch(decodeURIComponent(url.slice(url.indexOf("?") + 1)), {
       method,
       body,
       headers: { authorization: request.headers.get("authorization") ?? "" },
     });
-    const text = await answer.text();
-    commit();
-    return new Response(text, { status: answer.status });
+    return new Response(await answer.text(), { status: answer.status });
   }
 }
 

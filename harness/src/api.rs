@@ -27,11 +27,11 @@ impl Api {
 
     /// A job's process is spawned after its answer, which need not wait for that, and even if the caller has gone.
     pub fn serve(&self, request: &Request, send: impl FnOnce(Response) -> io::Result<()>) -> io::Result<()> {
-        let sent = send(self.answer(request));
+        let outcome = send(self.answer(request));
         if request.method == "POST" {
             self.jobs.launch_accepted();
         }
-        sent
+        outcome
     }
 
     fn answer(&self, request: &Request) -> Response {

@@ -107,8 +107,8 @@ pub struct Polling {
     pub last_attempt: Timestamp,
     /// Counts finished attempts, so that a caller can wait for the next.
     pub attempts: u64,
-    /// Since a restart, and until the next attempt: callers may know of an acceptance that was not stored.
-    pub may_lag: bool,
+    /// A restart may have lost an acceptance that callers know of, so they wait until then for the next attempt.
+    pub hidden_until: Timestamp,
     /// A caller wants a fresh view, since this time.
     pub wanted_at: Option<Timestamp>,
     /// A caller is holding a request open until this time.

@@ -6,6 +6,7 @@ use super::effect::Retry;
 use super::{Delivery, Effect, Ending, Event, Hosting, Pod, Record, Sighting, Stage, Step, Trouble, WaitOn};
 use crate::ids::{JobId, RunId};
 use crate::kube::names::pod_name;
+use crate::time::Timestamp;
 
 /// An unanswered create can land after a read or a delete has found nothing.
 pub const LATE_CREATE_TIME: Duration = Duration::from_mins(5);
@@ -26,7 +27,7 @@ impl Pod {
         if let Some(job) = effect.job().and_then(|id| self.job_mut(id)) {
             let polling = &mut *job.polling;
             (polling.last_attempt, polling.wanted_at, polling.attempts) = (step.now, None, polling.attempts + 1);
-            polling.may_lag = false;
+            polling.hidden_until = Timestamp::default();
             if !has_failed {
                 (polling.retry, polling.strikes) = (Retry::default(), 0);
             }

@@ -23,6 +23,8 @@ const OUR_FIELDS: [&str; 11] = [
     "droppedEntries",
 ];
 
+const MAX_STRAY_BYTES: usize = 16 << 10;
+
 /// The lists that a harness empties on each read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum EntryList {
@@ -64,7 +66,10 @@ impl Report {
 
     /// The error says what is wrong with the body.
     pub fn parse(body: &[u8]) -> Result<Self, &'static str> {
-        // A stray byte in a command's output must not cost the job its result.
+        // A stray byte in a command's output must not cost the job its result. Each grows to three, though.
+        if body.utf8_chunks().nth(MAX_STRAY_BYTES + 1).is_some() {
+            return Err("not UTF-8 text");
+        }
         let text = String::from_utf8_lossy(body);
         let mut fields: BTreeMap<String, &RawValue> =
             serde_json::from_str(text.trim_start_matches('\u{feff}')).map_err(|_| "not a JSON object")?;
@@ -128,6 +133,8 @@ mod tests {
     fn a_byte_order_mark_and_stray_bytes_are_read_past() {
         let report = Report::parse(b"\xef\xbb\xbf{\"state\":\"done\",\"result\":\"caf\xe9\"}").unwrap();
         assert_eq!((report.ending, report.view.as_str()), (Some(Ending::DONE), "{\"result\":\"caf\u{fffd}\"}"));
+        let flood = [br#"{"state":"done","result":""#.as_slice(), &vec![0xff; 20_000], br#""}"#].concat();
+        assert_eq!(Report::parse(&flood).unwrap_err(), "not UTF-8 text");
     }
 
     #[test]

@@ -59,7 +59,7 @@ impl Workspace {
         live.map_or_else(|| self.store.job(id)?.ok_or(WorkspaceError::UnknownJob), Ok)
     }
 
-    /// Holds until `is_enough` or the job's end, or until the deadline. A job that may lag first gets time to catch up.
+    /// Holds until `is_enough` or the job's end, or until the deadline.
     pub async fn await_job(
         self: &Rc<Self>,
         run: &RunId,
@@ -67,15 +67,11 @@ impl Workspace {
         deadline: Timestamp,
         is_enough: impl Fn(&Job) -> bool,
     ) -> Result<Job, WorkspaceError> {
-        let mut lag_deadline = None;
         loop {
-            let job = self.current_job(id)?;
-            let until = if job.polling.may_lag {
-                *lag_deadline.get_or_insert_with(|| self.host.now() + FRESH_VIEW_TIME)
-            } else {
-                deadline
-            };
-            if job.ending.is_some() || (!job.polling.may_lag && is_enough(&job)) || self.host.now() >= until {
+            let (job, now) = (self.current_job(id)?, self.host.now());
+            let until = if job.ending.is_some() || is_enough(&job) { now } else { deadline };
+            let until = until.max(job.polling.hidden_until);
+            if now >= until {
                 return Ok(job);
             }
             self.next_change(run, until).await;
@@ -96,7 +92,7 @@ impl Workspace {
         if self.use_engine(|engine| Ok(engine.begin_quiet_read(&job)))? {
             self.next_change(&job.run, deadline).await;
         } else if !self.ask_for_read(&job)? {
-            return self.await_job(&job.run, &job.id, deadline, |_| true).await;
+            return self.await_job(&job.run, &job.id, self.host.now(), |_| true).await;
         }
         self.await_job(&job.run, &job.id, deadline, |fresh| fresh.polling.attempts != job.polling.attempts).await
     }

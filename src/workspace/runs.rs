@@ -23,11 +23,13 @@ impl Workspace {
     ) -> Result<Run, WorkspaceError> {
         let deadline = self.host.now() + time;
         loop {
-            let run = self.run(caller, id)?;
-            if is_enough(&run) || self.host.now() >= deadline {
+            let (run, now) = (self.run(caller, id)?, self.host.now());
+            let until = if is_enough(&run) { now } else { deadline };
+            let until = run.jobs().map(|job| job.polling.hidden_until).fold(until, Ord::max);
+            if now >= until {
                 return Ok(run);
             }
-            self.next_change(id, deadline).await;
+            self.next_change(id, until).await;
         }
     }
 

@@ -1,4 +1,5 @@
 //! The one way a run changes: settle it, write what differs, and only then act.
+//! [`super::late_write`] has the one exception.
 
 use serde_json::json;
 

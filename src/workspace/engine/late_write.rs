@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use super::Engine;
 use crate::host::Statement;
-use crate::run::{Delivery, Effect, Hosting, Run, Stage};
+use crate::run::{Delivery, Effect, Hosting, Run};
 use crate::store::StoreError;
 use crate::time::Timestamp;
 
@@ -15,6 +15,8 @@ use crate::time::Timestamp;
 const DELAY: Duration = Duration::from_millis(20);
 /// One for the write that may be lost, and one more so that no version stands for two states.
 const VERSIONS_SKIPPED: u64 = 2;
+/// After this a job is shown as it is stored, with the reason why it waits.
+const SECOND_POST_TIME: Duration = Duration::from_secs(2);
 
 pub struct LateWrite {
     statement: Statement,
@@ -48,12 +50,11 @@ fn is_first_acceptance(before: &Run, run: &Run) -> bool {
 }
 
 /// For a run that has just been loaded: callers may have seen its maybe-sent jobs running.
-pub(super) fn allow_for_loss(run: &mut Run) {
-    for pod in run.pods.iter_mut().filter(|pod| pod.hosting == Hosting::Pod) {
-        for job in pod.jobs.iter_mut().filter(|job| job.delivery == Delivery::MaybeSent) {
-            job.version += VERSIONS_SKIPPED;
-            run.version += VERSIONS_SKIPPED;
-            job.polling.may_lag = pod.stage == Stage::Ready;
-        }
+pub(super) fn allow_for_loss(run: &mut Run, now: Timestamp) {
+    let jobs = run.pods.iter_mut().filter(|pod| pod.hosting == Hosting::Pod).flat_map(|pod| &mut *pod.jobs);
+    for job in jobs.filter(|job| job.delivery == Delivery::MaybeSent) {
+        job.version += VERSIONS_SKIPPED;
+        run.version += VERSIONS_SKIPPED;
+        job.polling.hidden_until = now + SECOND_POST_TIME;
     }
 }

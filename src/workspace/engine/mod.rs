@@ -85,7 +85,7 @@ impl Engine {
                 *pod.jobs = run.id.clone().and_then(|id| jobs.swap_remove(&(id, pod.number))).unwrap_or_default();
             }
             run.version = run.jobs().map(|job| job.run_version).fold(run.version, u64::max);
-            late_write::allow_for_loss(&mut run);
+            late_write::allow_for_loss(&mut run, engine.host.now());
             engine.index.update(run.number, Some(&run));
             engine.runs.insert(run.number, run);
         }

@@ -54,6 +54,28 @@ fn after_a_crash_the_job_is_shown_only_once_its_harness_has_been_asked() {
 }
 
 #[test]
+fn so_is_its_run() {
+    let (world, _) = just_accepted();
+    let before = world.get("/runs/run").json;
+    world.restart();
+    let run = world.get(&format!("/runs/run?wait=5&after={}", before["version"])).json;
+    assert_eq!([&run["jobs"][0]["state"], &run["jobs"][1]["state"]], ["running", "running"]);
+}
+
+#[test]
+fn a_second_post_that_hangs_delays_a_poll_once_and_cuts_no_wait_short() {
+    for (query, seconds) in [("", 2), ("?wait=1", 2), ("?wait=5", 5)] {
+        let (world, _) = just_accepted();
+        world.cluster.fail_next(Verb::Send, Fault::Swallowed);
+        world.restart();
+        let began = world.now();
+        for target in [format!("/jobs/a{query}"), "/jobs/a".to_owned()] {
+            assert_eq!(world.get(&target).expect(200).at.since(began), secs(seconds), "{target}");
+        }
+    }
+}
+
+#[test]
 fn with_the_cluster_away_too_the_job_says_what_it_waits_for_and_no_version_comes_twice() {
     let (world, mut job) = just_accepted();
     let run = world.get("/runs/run").json;
