@@ -13,7 +13,7 @@ use crate::store::jobs::{self, Entry};
 use crate::time::Timestamp;
 
 /// After this a poll is answered from storage, and the read goes on without it.
-const FRESH_VIEW_TIME: Duration = Duration::from_secs(2);
+pub(super) const FRESH_VIEW_TIME: Duration = Duration::from_secs(2);
 /// A harness takes up to six seconds over a stop.
 const STOP_TIME: Duration = Duration::from_secs(8);
 
@@ -67,10 +67,11 @@ impl Workspace {
         deadline: Timestamp,
         is_enough: impl Fn(&Job) -> bool,
     ) -> Result<Job, WorkspaceError> {
+        let latest = deadline.max(self.host.now() + FRESH_VIEW_TIME);
         loop {
             let (job, now) = (self.current_job(id)?, self.host.now());
             let until = if job.ending.is_some() || is_enough(&job) { now } else { deadline };
-            let until = until.max(job.polling.hidden_until);
+            let until = until.max(job.polling.hidden_until).min(latest);
             if now >= until {
                 return Ok(job);
             }

@@ -3,6 +3,7 @@
 use std::rc::Rc;
 use std::time::Duration;
 
+use super::jobs::FRESH_VIEW_TIME;
 use super::{Caller, Workspace, WorkspaceError};
 use crate::ids::RunId;
 use crate::run::{Job, JobState, Phase, Pod, Run};
@@ -21,11 +22,11 @@ impl Workspace {
         time: Duration,
         is_enough: impl Fn(&Run) -> bool,
     ) -> Result<Run, WorkspaceError> {
-        let deadline = self.host.now() + time;
+        let (deadline, latest) = (self.host.now() + time, self.host.now() + time.max(FRESH_VIEW_TIME));
         loop {
             let (run, now) = (self.run(caller, id)?, self.host.now());
             let until = if is_enough(&run) { now } else { deadline };
-            let until = run.jobs().map(|job| job.polling.hidden_until).fold(until, Ord::max);
+            let until = run.jobs().map(|job| job.polling.hidden_until).fold(until, Ord::max).min(latest);
             if now >= until {
                 return Ok(run);
             }

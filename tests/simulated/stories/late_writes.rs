@@ -112,3 +112,17 @@ fn a_next_job_writes_only_its_own_row() {
     world.restart();
     assert_eq!(version(&world.get("/runs/run").json), version(&run) + 2);
 }
+
+#[test]
+fn a_reload_late_in_a_hold_does_not_lengthen_it() {
+    let world = World::new();
+    world.start("first", &json!({"runId": "run"}));
+    world.cluster.set_faults(|call| (call.verb == Verb::Send).then_some(Fault::Swallowed));
+    world.dispatch("a", &json!({"runId": "run"})).expect(202);
+    let began = world.now();
+    let holds = ["/jobs/a?wait=5", "/runs/run?wait=5"].map(|target| world.request("GET", target).start());
+    world.pass(secs(4));
+    world.fail_next_commits(1);
+    world.post("/runs/run/keepalive", json!({})).expect_error(500, "storage_failed");
+    assert_eq!(holds.map(|hold| hold.finish().at.since(began)), [secs(5); 2]);
+}
