@@ -6,6 +6,7 @@ use std::time::Duration;
 use serde::Serialize;
 
 use super::engine::PodKey;
+use super::waiters::Hold;
 use super::{Caller, Workspace, WorkspaceError};
 use crate::ids::{JobId, RunId};
 use crate::run::{Delivery, Hosting, Job, JobState, Stage, StopCause};
@@ -67,14 +68,11 @@ impl Workspace {
         deadline: Timestamp,
         is_enough: impl Fn(&Job) -> bool,
     ) -> Result<Job, WorkspaceError> {
-        let latest = deadline.max(self.host.now() + FRESH_VIEW_TIME);
+        let hold = Hold::new(self.host.now(), deadline);
         loop {
-            let (job, now) = (self.current_job(id)?, self.host.now());
-            let until = if job.ending.is_some() || is_enough(&job) { now } else { deadline };
-            let until = until.max(job.polling.hidden_until).min(latest);
-            if now >= until {
-                return Ok(job);
-            }
+            let job = self.current_job(id)?;
+            let is_enough = job.ending.is_some() || is_enough(&job);
+            let Some(until) = hold.until(self.host.now(), is_enough, std::iter::once(&job)) else { return Ok(job) };
             self.next_change(run, until).await;
         }
     }

@@ -3,7 +3,7 @@
 use std::rc::Rc;
 use std::time::Duration;
 
-use super::jobs::FRESH_VIEW_TIME;
+use super::waiters::Hold;
 use super::{Caller, Workspace, WorkspaceError};
 use crate::ids::RunId;
 use crate::run::{Job, JobState, Phase, Pod, Run};
@@ -22,14 +22,10 @@ impl Workspace {
         time: Duration,
         is_enough: impl Fn(&Run) -> bool,
     ) -> Result<Run, WorkspaceError> {
-        let (deadline, latest) = (self.host.now() + time, self.host.now() + time.max(FRESH_VIEW_TIME));
+        let hold = Hold::new(self.host.now(), self.host.now() + time);
         loop {
-            let (run, now) = (self.run(caller, id)?, self.host.now());
-            let until = if is_enough(&run) { now } else { deadline };
-            let until = run.jobs().map(|job| job.polling.hidden_until).fold(until, Ord::max).min(latest);
-            if now >= until {
-                return Ok(run);
-            }
+            let run = self.run(caller, id)?;
+            let Some(until) = hold.until(self.host.now(), is_enough(&run), run.jobs()) else { return Ok(run) };
             self.next_change(id, until).await;
         }
     }

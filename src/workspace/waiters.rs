@@ -6,7 +6,9 @@ use futures_channel::oneshot;
 use indexmap::IndexMap;
 
 use super::Workspace;
+use super::jobs::FRESH_VIEW_TIME;
 use crate::ids::RunId;
+use crate::run::Job;
 use crate::time::Timestamp;
 
 #[derive(Default)]
@@ -30,6 +32,25 @@ impl Waiters {
                 waiters.swap_remove(run);
             }
         }
+    }
+}
+
+/// How long one request may be held.
+pub(super) struct Hold {
+    deadline: Timestamp,
+    /// A hidden job can keep even a short hold open, but never past this.
+    latest: Timestamp,
+}
+
+impl Hold {
+    pub fn new(now: Timestamp, deadline: Timestamp) -> Self {
+        Self { deadline, latest: deadline.max(now + FRESH_VIEW_TIME) }
+    }
+
+    /// `None` once an answer that shows these jobs is due.
+    pub fn until<'a>(&self, now: Timestamp, is_enough: bool, jobs: impl Iterator<Item = &'a Job>) -> Option<Timestamp> {
+        let wanted = if is_enough { now } else { self.deadline };
+        Some(jobs.map(|job| job.polling.hidden_until).fold(wanted, Ord::max).min(self.latest)).filter(|at| *at > now)
     }
 }
 
