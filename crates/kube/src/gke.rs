@@ -3,8 +3,8 @@
 use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD, Engine};
 use domain::input::trim;
 use domain::time::Timestamp;
-use rsa::pkcs8::DecodePrivateKey;
 use rsa::PrivateKey;
+use rsa::pkcs8::DecodePrivateKey;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use sha2::Sha256;

@@ -8,8 +8,8 @@ use std::time::Duration;
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use host::FetchRequest;
-use rsa::pkcs8::DecodePrivateKey;
 use rsa::PrivateKey;
+use rsa::pkcs8::DecodePrivateKey;
 use serde_json::{Value, json};
 use sha2::Sha256;
 
