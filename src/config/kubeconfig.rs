@@ -272,7 +272,8 @@ fn signs_in_to_gke(user: &Value) -> bool {
 
 /// A plugin's arguments, with `--name=value` and a shell's command line split into words.
 fn argument_words(exec: &Value) -> Vec<&str> {
-    let arguments = exec.items("/args").iter().filter_map(Value::as_str);
+    // One that is not text keeps its place, or a later one, such as a secret, could pass for an option's value.
+    let arguments = exec.items("/args").iter().map(|argument| argument.as_str().unwrap_or("?"));
     arguments.flat_map(str::split_whitespace).flat_map(|word| word.splitn(2, '=')).collect()
 }
 

@@ -18,7 +18,7 @@ const ENTRA = "https://login.microsoftonline.com/tenant/oauth2/v2.0/token";
 const CLUSTER = { label: "a", apiServerUrl: "https://cluster.invalid", namespace: "runners", image: "runner" };
 const KEY_FILE = await readFile(join(ROOT, "tests/fixtures/google/key.json"), "utf8");
 const ACCOUNT = JSON.parse(KEY_FILE) as { private_key: string; client_email: string };
-const CLIENT = { azureClientId: "client", azureClientSecret: "a+b&c=d~e" };
+const CLIENT = { azureClientId: "application-1", azureClientSecret: "a+b&c=d~e" };
 
 function googleAccepts(form: URLSearchParams): boolean {
   const [header = "", payload = "", signature = ""] = form.get("assertion")?.split(".") ?? [];

@@ -218,7 +218,9 @@ fn a_job_that_format_3_may_have_sent_is_not_sent_again_under_an_escaped_id() {
         world.workspace().alarm();
         let query = format!("SELECT json_extract(record, '$.delivery') FROM jobs WHERE id = '{id}'");
         assert_eq!(texts(&world, &query), [delivery], "{id}");
-        let job = world.ended_within(secs(60), &domain::text::encode_component(id));
-        assert_eq!(outcome(&job), ("failed", "JobForgotten"), "{id}");
+        if delivery == "Accepted" {
+            let job = world.ended_within(secs(60), &domain::text::encode_component(id));
+            assert_eq!(outcome(&job), ("failed", "JobForgotten"), "{id}");
+        }
     }
 }

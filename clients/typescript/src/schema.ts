@@ -1038,6 +1038,195 @@ export interface components {
             /** @description From 0. No two live grants of a resource share one, and it never changes. */
             slot: number;
         };
+        /** @description A cluster, and the pod that each run gets in it. */
+        AksPayload: {
+            /**
+             * @description Sends the secrets `accessClientId` and `accessClientSecret` as a Cloudflare Access service token.
+             * @default false
+             */
+            access?: boolean;
+            /** @description The pod's, as in Kubernetes. */
+            affinity?: unknown;
+            /**
+             * @description Added to the pod.
+             * @default {}
+             */
+            annotations?: {
+                [key: string]: string;
+            };
+            /** @description An https URL, which may have a path prefix. A trailing slash is dropped. */
+            apiServerUrl: string;
+            /**
+             * @description The harness container's, as in Kubernetes.
+             * @default []
+             */
+            args?: string[];
+            /** @description `login.microsoftonline.com` (the default), `login.microsoftonline.us` or `login.chinacloudapi.cn`. */
+            authorityHost?: string;
+            /** @description A Workers VPC binding to fetch through. `CLUSTER_BINDINGS` must list the workspace under it. */
+            binding?: string;
+            /**
+             * @description The harness container's, as in Kubernetes.
+             * @default []
+             */
+            command?: string[];
+            /**
+             * @description The harness container's, as in Kubernetes.
+             * @default []
+             */
+            env?: unknown[];
+            /**
+             * @description The harness container's, as in Kubernetes.
+             * @default []
+             */
+            envFrom?: unknown[];
+            /** @description The group that owns the pod's volumes. */
+            fsGroup?: number;
+            /** @description Secrets that one sidecar can read, and no other container. */
+            gitCredentials?: components["schemas"]["GitCredential"][];
+            /** @description An init container copies the reference harness from this image, so that `image` may be any image. `builtin` names the one that the Worker serves. */
+            harnessImage?: string;
+            /**
+             * @description The port on which the harness listens.
+             * @default 8080
+             */
+            harnessPort?: number;
+            /** @description Where nodes pull `builtin` from. If absent, it is set to the host at which the connection is registered. */
+            harnessRegistry?: string;
+            /**
+             * @description How long a run is kept with no job running and no dispatch or keepalive.
+             * @default 1800
+             */
+            idleTimeoutSeconds?: number;
+            /** @description The pod's image. It runs a harness, unless `harnessImage` brings one. */
+            image: string;
+            /** @description The image for `options.image: "deploy"`. Defaults to `image`. */
+            imageDeploy?: string;
+            /** @description A Secret in the namespace, with the registry's credentials. */
+            imagePullSecretName?: string;
+            /** @description The image for `options.image: "ui"`. Defaults to `image`. */
+            imageUi?: string;
+            /**
+             * @description Further images, by the name that `options.image` gives.
+             * @default {}
+             */
+            imageVariants?: {
+                [key: string]: string;
+            };
+            /**
+             * @description Containers that run to their end, in order, before the sidecars start.
+             * @default []
+             */
+            initContainers?: unknown[];
+            /** @description The connection's name, for people. */
+            label: string;
+            /**
+             * @description Added to the pod.
+             * @default {}
+             */
+            labels?: {
+                [key: string]: string;
+            };
+            /**
+             * @description The pod's deadline.
+             * @default 21600
+             */
+            maxLifetimeSeconds?: number;
+            /**
+             * @description Runs that may wait for a slot. A full queue answers 429.
+             * @default 1000
+             */
+            maxQueuedRuns?: number;
+            /**
+             * @description Pods at once.
+             * @default 100
+             */
+            maxRuns?: number;
+            /** @description Where the pods are made. */
+            namespace: string;
+            /**
+             * @description Labels that the pod's node must have.
+             * @default {}
+             */
+            nodeSelector?: {
+                [key: string]: string;
+            };
+            /**
+             * @description The whole pod's `cpu` and `memory`.
+             * @default {}
+             */
+            podResources?: components["schemas"]["Resources"];
+            /**
+             * @description The Pod Security Standard that the pod is built to meet.
+             * @default baseline
+             */
+            podSecurity?: components["schemas"]["PodSecurity"];
+            /** @description The pod's, as in Kubernetes. */
+            priorityClassName?: string;
+            /**
+             * @description How long a run may wait for a slot, for quota or for a node.
+             * @default 3600
+             */
+            queueTimeoutSeconds?: number;
+            /** @description The harness container's. Defaults to a GET of `/health`. */
+            readinessProbe?: unknown;
+            /**
+             * @description The harness container's resources.
+             * @default {}
+             */
+            resources?: components["schemas"]["Resources"];
+            /**
+             * @description By `options.instanceSize` or `options.instanceTypeId`: requests and limits, merged over `resources`.
+             * @default {}
+             */
+            resourcesBySize?: {
+                [key: string]: {
+                    [key: string]: string;
+                };
+            };
+            /**
+             * @description How long ended runs and jobs stay readable.
+             * @default 604800
+             */
+            retentionSeconds?: number;
+            /** @description The pod's, as in Kubernetes. */
+            runtimeClassName?: string;
+            /** @description The harness container's, merged over what `podSecurity` sets. */
+            securityContext?: unknown;
+            /** @description The pod's ServiceAccount. Without one, the pod gets no API token. */
+            serviceAccountName?: string;
+            /** @description The size of `/dev/shm` in the harness container. */
+            shmSize?: string;
+            /**
+             * @description Containers that start before the harness and end with it.
+             * @default []
+             */
+            sidecars?: unknown[];
+            /**
+             * @description From being placed on a node to the harness answering.
+             * @default 300
+             */
+            startTimeoutSeconds?: number;
+            /** @description The id or a domain of the Entra tenant that the cluster trusts. */
+            tenantId: string;
+            /**
+             * @description The pod's, as in Kubernetes.
+             * @default []
+             */
+            tolerations?: unknown[];
+            /**
+             * @description The harness container's, as in Kubernetes.
+             * @default []
+             */
+            volumeMounts?: unknown[];
+            /**
+             * @description The pod's, as in Kubernetes.
+             * @default []
+             */
+            volumes?: unknown[];
+            /** @description Pods started ahead, each used by one run only. */
+            warmPool?: components["schemas"]["WarmPods"][];
+        };
         /** @description Why an object was not applied, or is not ready. */
         ApplyFailure: {
             /** @description With `UNSUPPORTED_MEDIA_TYPE`. */
@@ -1143,7 +1332,7 @@ export interface components {
         Check: {
             /** @description What was found. */
             message: string;
-            /** @description For a cluster: `reach`, `identity`, a permission such as `create pods/proxy`, `namespace`, `admission`, `harness`, `pod` or `access`. */
+            /** @description For a cluster: `reach`, `identity`, `round trip`, a permission such as `create pods/proxy`, `namespace`, `admission`, `harness`, `pod`, `access`, `upload`, `stream` or `websocket`. */
             name: string;
             ok: boolean;
             /** @description For the two failures of `pod` that a caller may want to act on. */
@@ -1172,6 +1361,14 @@ export interface components {
             eks: components["schemas"]["EksPayload"];
             /** @constant */
             kind: "eks";
+        } | {
+            gke: components["schemas"]["KubernetesPayload"];
+            /** @constant */
+            kind: "gke";
+        } | {
+            aks: components["schemas"]["AksPayload"];
+            /** @constant */
+            kind: "aks";
         } | {
             /** @constant */
             kind: "manifest";
@@ -1569,6 +1766,8 @@ export interface components {
         };
         Health: {
             ok: boolean;
+            /** @description With the admin's token: identifies the first key of `SECRETS_KEY`. After a change, a workspace that is awake may still have the earlier one for minutes. */
+            secretsKeyId?: string;
             /** @description edgepool's own. */
             version: string;
         };
@@ -2091,6 +2290,18 @@ export interface components {
             };
             /** @constant */
             kind: "eks";
+        } | {
+            gke: {
+                [key: string]: string;
+            };
+            /** @constant */
+            kind: "gke";
+        } | {
+            aks: {
+                [key: string]: string;
+            };
+            /** @constant */
+            kind: "aks";
         };
         /** @enum {string} */
         PatchType: "merge" | "strategic";
@@ -2528,6 +2739,8 @@ export interface components {
             message: string;
             /** @description Whether every required check passed. */
             ok: boolean;
+            /** @description How long a call from the workspace to the apiserver takes. Absent for a manifest pool, and if the token fails. */
+            roundTripMs?: number;
             /** @description Gaps in a manifest. They do not affect `ok`. */
             warnings?: components["schemas"]["TestWarning"][];
         };
@@ -2808,7 +3021,10 @@ export interface operations {
     };
     createWorkspace: {
         parameters: {
-            query?: never;
+            query?: {
+                /** @description Cloudflare's region nearest to the cluster. It counts only in the first request that ever names this id. */
+                locationHint?: "wnam" | "enam" | "sam" | "weur" | "eeur" | "apac" | "apac-ne" | "apac-se" | "oc" | "afr" | "me";
+            };
             header?: never;
             path: {
                 workspaceId: components["parameters"]["workspaceId"];

@@ -22,7 +22,8 @@ fn was_closed(stream: &mut TcpStream) -> bool {
 
 #[test]
 fn health_lists_the_features() {
-    let features = json!(["output", "stdin", "signal", "secretEnv", "files", "terminal", "ports", "runs", "channel"]);
+    let features =
+        json!(["output", "stdin", "signal", "secretEnv", "files", "terminal", "ports", "runs", "channel", "probe"]);
     assert_eq!(Harness::start().get("/health").json()["features"], features);
 }
 

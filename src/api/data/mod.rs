@@ -35,7 +35,7 @@ pub(super) async fn serve(workspace: &Workspace, mut request: Request, request_i
         return Ok(Response::empty(204));
     }
     let asked: GrantRequest = read(workspace, &mut request).await?;
-    let decision = authorise(workspace, &asked, request.bearer_token(), request_id).await;
+    let decision = Box::pin(authorise(workspace, &asked, request.bearer_token(), request_id)).await;
     // As on the other routes, a successful read gets no line. A WebSocket is more than a read.
     if asked.method != "GET" || asked.is_websocket || decision.is_err() {
         let (path, error) = (loggable(&asked.path), decision.as_ref().err().map(ToString::to_string));

@@ -88,8 +88,9 @@ pub(super) fn refused_create(error: &KubeError) -> EffectResult {
         KubeError::Foreign(foreign) if foreign.hopeless.is_some() || (300..500).contains(&foreign.status) => {
             return EffectResult::NotSent(failure);
         }
-        KubeError::Credentials(_) => return EffectResult::NotSent(failure),
-        KubeError::Call(CallError::SubrequestLimit) => return EffectResult::NotSent(failure),
+        KubeError::Credentials(_) | KubeError::Call(CallError::SubrequestLimit) => {
+            return EffectResult::NotSent(failure);
+        }
         KubeError::Foreign(_) | KubeError::Call(_) => return EffectResult::Failed(failure),
     };
     match status.refusal() {

@@ -50,7 +50,9 @@ impl Cluster {
         if call.address == POOL_URL {
             return self.answer_as_pool(call, request);
         }
-        let Some(home) = self.state().tokens.get(&call.token).cloned() else {
+        // The apiserver checks a WebSocket's token only at its handshake.
+        let home = call.is_on_channel.then(|| call.namespace.clone());
+        let Some(home) = home.or_else(|| self.state().tokens.get(&call.token).cloned()) else {
             return status(401, "Unauthorized", "Unauthorized");
         };
         match call.verb {

@@ -113,7 +113,7 @@ impl Cluster {
                     Some(_) => cluster.state().calls[number].was_answered = false,
                     None => channel.end(ChannelEnd::Cut),
                 }
-                pending().await
+                pending::<()>().await;
             });
             // The object waits for 10 s at most, and not past the channel's end.
             select(exchange, select(channel.closed.clone(), cluster.clock.sleep(secs(10)))).await;

@@ -101,6 +101,7 @@ pub struct Call {
     pub job: String,
     pub query: BTreeMap<String, String>,
     pub token: String,
+    pub is_on_channel: bool,
     /// The UID that a delete is conditional on.
     pub precondition: Option<String>,
     pub fault: Option<Fault>,
@@ -221,6 +222,11 @@ impl Cluster {
             _ if is_dead => Some(Fault::Unreachable),
             _ => self.faults.borrow_mut()(&call),
         };
+        call.is_on_channel = request.header(CHANNEL_HEADER).is_some();
+        if call.verb == Verb::Channel && matches!(call.fault, Some(Fault::BodyCut)) {
+            // A WebSocket delivers a message whole or not at all.
+            call.fault = Some(Fault::ReplyLost);
+        }
         let latency = self.state().latency;
         let (number, fault) = (self.state().calls.len(), call.fault);
         self.state().calls.push(call);

@@ -94,6 +94,7 @@ impl History<'_> {
         promise!("accepted means stored", has_ended(&view) && time(&view["endedAt"]) < now, "{view}");
         self.check_outcome(id);
         self.check_stop_delay(id);
+        self.check_send_delay(id);
         let shown_at = self.cluster.pods_of(id).first().and_then(|pod| self.cluster.pod(*pod).end_shown_at);
         if let Some(shown_at) = shown_at.filter(|_| self.mix.is_reliable() && !self.mix.has_restarts) {
             let delay = time(&view["endedAt"]).since(shown_at);

@@ -1,11 +1,12 @@
-//! A stop does not wait for a backoff.
+//! A stop does not wait for a backoff, and neither a stop nor a send waits for polls.
 
 use std::time::Duration;
 
 use domain::time::Timestamp;
 
+use super::faults::{Backend, FaultMix};
 use super::history::History;
-use super::transcript::promise;
+use super::transcript::{promise, time};
 use crate::cluster::{Call, Verb};
 use crate::machine::secs;
 
@@ -35,6 +36,37 @@ impl History<'_> {
         let until = ends.into_iter().chain(pod_ends).flatten().min().unwrap();
         let delay = time_without_calls(&state.calls, due, until);
         promise!("a stop is sent at once", delay <= secs(1), "{id} waited {delay:?} from {due:?}");
+        if let Some(stop) = state.calls.iter().find(|call| call.verb == Verb::Stop && call.job == id) {
+            self.check_not_overtaken(&state.calls, stop, due);
+        }
+    }
+
+    pub fn check_send_delay(&self, id: &str) {
+        let state = self.cluster.state();
+        let Some(send) = state.calls.iter().find(|call| call.verb == Verb::Send && call.job == id) else { return };
+        let checks = state.calls.iter().filter(|call| call.verb == Verb::Health && call.pod == send.pod);
+        let ready_at = checks.filter(|call| call.at < send.at).filter_map(|call| call.closed_at).max();
+        // A warm pod was healthy long before its run got a slot.
+        if let Some(ready_at) = ready_at.filter(|_| !self.mix.has_warm_pool) {
+            self.check_not_overtaken(
+                &state.calls,
+                send,
+                ready_at.max(time(&self.transcript.jobs[id].view["createdAt"])),
+            );
+        }
+    }
+
+    /// No poll may take a connection while the call is due, unless the call's own pod is busy with an earlier one.
+    fn check_not_overtaken(&self, calls: &[Call], call: &Call, due: Timestamp) {
+        let mix = FaultMix { burst: 0, ..self.mix };
+        if !mix.is_reliable() || mix.has_restarts || mix.has_bad_pods || mix.backend == Backend::ManifestPool {
+            return;
+        }
+        let own: Vec<_> = calls.iter().filter(|it| it.pod == call.pod && !it.verb.stays_open()).collect();
+        let is_pod_busy = |at| own.iter().any(|it| it.at <= at && it.closed_at.is_none_or(|closed| at <= closed));
+        let mut polls = calls.iter().filter(|it| it.verb == Verb::Read && !it.is_on_channel);
+        let overtaker = polls.find(|poll| due < poll.at && poll.at < call.at && !is_pod_busy(poll.at));
+        promise!("sends and stops go ahead of polls", overtaker.is_none(), "{overtaker:?} went before {call:?}");
     }
 }
 
