@@ -37,6 +37,10 @@ rules:
   - apiGroups: [""]
     resources: [events]
     verbs: [list]
+  # To tell you when maxRuns is more than the quota allows.
+  - apiGroups: [""]
+    resources: [resourcequotas]
+    verbs: [list]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

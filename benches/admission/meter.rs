@@ -70,6 +70,7 @@ impl Meter {
             origin: None,
             own_origin: "https://edgepool.example.com".to_owned(),
             request_id: None,
+            headers: Vec::new(),
             body: body.map(|body| stream::iter([Ok(body.to_string().into_bytes())]).boxed_local()),
         };
         let response = self.measure(operation, |machine| api::serve(&machine.workspace(), request).now_or_never());

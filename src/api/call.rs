@@ -10,6 +10,7 @@ use serde::de::DeserializeOwned;
 use super::Response;
 use super::error::ApiError;
 use crate::service::Caller;
+use crate::service::precondition::Precondition;
 use crate::service::uploads::Upload;
 
 pub type Reply = Result<Response, ApiError>;
@@ -23,6 +24,7 @@ pub struct Call {
     pub own_origin: String,
     pub parameters: Parameters,
     pub query: Query,
+    pub precondition: Precondition,
     pub body: Upload,
 }
 
@@ -63,6 +65,24 @@ impl Query {
     /// An empty value counts as absent, as templates and forms produce those.
     pub fn text(&self, name: &str) -> Option<&str> {
         self.raw(name).filter(|value| !value.is_empty())
+    }
+
+    /// Each value of a parameter that may be repeated.
+    pub fn all<'a>(&'a self, name: &'a str) -> impl Iterator<Item = &'a str> {
+        self.0.iter().filter(move |(key, value)| key == name && !value.is_empty()).map(|(_, value)| value.as_str())
+    }
+
+    pub fn id<T: TryFrom<String, Error: Display>>(&self, name: &str) -> Result<Option<T>, Invalid> {
+        let id = self.text(name).map(|text| T::try_from(text.to_owned()));
+        id.transpose().map_err(|fault| Invalid::at(name, fault.to_string()))
+    }
+
+    /// In any case.
+    pub fn one_of<T: Copy>(&self, name: &str, all: &[T], word: fn(T) -> &'static str) -> Result<Option<T>, Invalid> {
+        let Some(text) = self.text(name) else { return Ok(None) };
+        let found = all.iter().copied().find(|it| word(*it).eq_ignore_ascii_case(text.trim()));
+        let words = || all.iter().copied().map(word).collect::<Vec<_>>().join(", ");
+        found.map(Some).ok_or_else(|| Invalid::at(name, format!("must be one of {}", words())))
     }
 
     pub fn number(&self, name: &str, range: RangeInclusive<u64>) -> Result<Option<u64>, Invalid> {

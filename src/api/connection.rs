@@ -1,8 +1,9 @@
-//! The workspace's connection: reading, registering and removing it, and rotating its secrets.
+//! The workspace's connection: reading, registering, patching and removing it, and rotating its secrets.
 
 use domain::input::Invalid;
 use domain::time::Timestamp;
 use host::secret::Secrets;
+use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -10,6 +11,7 @@ use super::Response;
 use super::call::{Call, Reply};
 use crate::config::{self, Notice};
 use crate::service::Connection;
+use crate::service::connection_changes::{ConnectionChanges, Edit};
 use crate::service::connections::Connections;
 
 #[derive(Deserialize)]
@@ -24,6 +26,17 @@ pub struct Registration {
     /// Merges `secrets` over the stored ones, provided that every address that they go to is unchanged.
     #[serde(default)]
     keep_secrets: bool,
+}
+
+/// A JSON merge patch (RFC 7386): objects are merged, `null` removes a key, and a list is replaced whole.
+#[derive(Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(deny_unknown_fields)]
+pub struct ConnectionPatch {
+    /// Such as `{"kubernetes": {"maxRuns": 50}}`.
+    config: Option<serde_json::Map<String, Value>>,
+    /// The stored secrets are kept only while every address that they go to is unchanged.
+    secrets: Option<IndexMap<String, Option<String>>>,
 }
 
 #[derive(Deserialize)]
@@ -54,6 +67,10 @@ pub struct ConnectionView {
     base_url: String,
     /// When it was first registered. Registering again keeps it.
     connected_at: Timestamp,
+    /// Rises with each write, from 1.
+    version: u64,
+    /// As in the header `ETag`. Send it as `If-Match`, so that a write fails if another came first.
+    etag: String,
     /// The names of the stored secrets, in the order given.
     secret_keys: Vec<String>,
     /// As stored: trimmed, without unknown keys and without defaults.
@@ -84,6 +101,8 @@ impl ConnectionView {
             label: summary.label.to_owned(),
             base_url: summary.base_url.to_owned(),
             connected_at: connection.connected_at,
+            version: connection.version,
+            etag: connection.etag(),
             secret_keys: connection.secrets().into_iter().flat_map(Secrets::keys).map(str::to_owned).collect(),
             config: connection.config.document.clone(),
             notices: notices.or(unopenable),
@@ -93,31 +112,44 @@ impl ConnectionView {
 
 pub fn read(connections: &Connections, call: &Call) -> Reply {
     let connection = connections.current(&call.caller)?.map(|connection| ConnectionView::new(&connection, None));
-    Ok(Response::json(200, &CurrentConnection { connection }))
+    let etag = connection.as_ref().map(|connection| ("etag", connection.etag.clone()));
+    let mut response = Response::json(200, &CurrentConnection { connection });
+    response.headers.extend(etag);
+    Ok(response)
 }
 
-pub fn register(connections: &Connections, call: &Call) -> Reply {
+pub async fn register(changes: &ConnectionChanges, mut call: Call) -> Reply {
     let unknown_keys = config::unknown_keys(&call.json()?, &["config", "secrets", "keepSecrets"]);
-    let Registration { mut config, secrets, keep_secrets } = call.json()?;
+    let Registration { mut config, secrets, keep_secrets } = call.take_json()?;
     config::builtin::default_registry(&mut config, &call.own_origin);
     let secrets = secrets.or_else(|| keep_secrets.then(Secrets::default));
     let secrets = secrets.ok_or_else(|| Invalid::at("secrets", "is required, unless keepSecrets is true"))?;
-    let (connection, mut notices) = connections.register(&call.caller, &config, secrets, keep_secrets)?;
-    notices.extend(unknown_keys);
-    Ok(Response::json(201, &ConnectionView::new(&connection, Some(notices))))
+    write(changes, &call, Edit::Register { config, secrets, keeps_secrets: keep_secrets }, 201, unknown_keys).await
 }
 
-pub fn replace_secrets(connections: &Connections, call: &Call) -> Reply {
-    let SecretRotation { secrets } = call.json()?;
-    let (connection, notices) = connections.replace_secrets(&call.caller, secrets)?;
-    Ok(Response::json(200, &ConnectionView::new(&connection, Some(notices))))
+pub async fn patch(changes: &ConnectionChanges, mut call: Call) -> Reply {
+    let ConnectionPatch { config, secrets } = call.take_json()?;
+    let (config, secrets) = (config.map(Value::Object), secrets.unwrap_or_default());
+    write(changes, &call, Edit::Patch { config, secrets, own_origin: call.own_origin.clone() }, 200, Vec::new()).await
+}
+
+pub async fn replace_secrets(changes: &ConnectionChanges, mut call: Call) -> Reply {
+    let SecretRotation { secrets } = call.take_json()?;
+    write(changes, &call, Edit::ReplaceSecrets(secrets), 200, Vec::new()).await
+}
+
+async fn write(changes: &ConnectionChanges, call: &Call, edit: Edit, status: u16, more: Vec<Notice>) -> Reply {
+    let written = changes.write(&call.caller, edit, &call.precondition, call.query.flag("test")?);
+    let (connection, notices) = Box::pin(written).await?;
+    let view = ConnectionView::new(&connection, Some([notices, more].concat()));
+    Ok(Response::json(status, &view).header("etag", connection.etag()))
 }
 
 pub async fn remove(connections: &Connections, call: Call) -> Reply {
     if call.query.flag("force")? {
-        return Ok(Response::json(200, &connections.force_remove(&call.caller).await?));
+        return Ok(Response::json(200, &connections.force_remove(&call.caller, &call.precondition).await?));
     }
-    connections.remove(&call.caller).await?;
+    connections.remove(&call.caller, &call.precondition).await?;
     Ok(Response::empty(204))
 }
 

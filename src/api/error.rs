@@ -8,7 +8,7 @@ use super::Response;
 use super::harness_error::{HarnessError, not_supported};
 use crate::config::location::UnknownName;
 use crate::config::{ConfigError, TRUSTED_ROUTES};
-use crate::service::{DispatchError, NoHarness, ServiceError, StoreError};
+use crate::service::{DispatchError, JwtError, NoHarness, ServiceError, StoreError, TestResult};
 
 #[derive(Debug, thiserror::Error)]
 pub enum ApiError {
@@ -67,6 +67,9 @@ struct ErrorDetails {
     /// For `wrong_offset`: where to go on.
     #[serde(skip_serializing_if = "Option::is_none")]
     offset: Option<u64>,
+    /// For `test_failed`: the whole result.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    test: Option<Box<TestResult>>,
 }
 
 /// How an error is shown.
@@ -101,7 +104,7 @@ impl Problem {
             401 => "unauthorized",
             403 => "forbidden",
             404 => "not_found",
-            409 => "conflict",
+            409 | 412 => "conflict",
             429 => "rate_limited",
             503 if self.reason == "auth_not_configured" => "auth_not_configured",
             502..=504 | 507 => "unavailable",
@@ -138,7 +141,8 @@ impl ApiError {
         let message = if is_internal { "something failed inside edgepool".to_owned() } else { self.to_string() };
         let permission =
             if let Self::Service(ServiceError::MissingPermission(permission)) = self { Some(permission) } else { None };
-        let details = ErrorDetails { reason: problem.reason, remedy: problem.remedy, permission, offset };
+        let test = if let Self::Service(ServiceError::TestFailed(test)) = self { Some(test) } else { None };
+        let details = ErrorDetails { reason: problem.reason, remedy: problem.remedy, permission, offset, test };
         let error = ErrorBody { code, message, request_id: request_id.to_owned(), details, issues: problem.issues };
         let mut response = Response::json(problem.status, &ErrorEnvelope { error });
         response.headers.extend(problem.header);
@@ -238,6 +242,25 @@ fn service_problem(error: &ServiceError) -> Problem {
         ServiceError::TooManyTokens(_) => {
             problem(409, "too_many_tokens").remedy("Delete tokens that are not in use, and give new ones a ttlSeconds.")
         }
+        ServiceError::TooManyTrusts(_) => problem(409, "too_many_trusts").remedy("A claim may list many values."),
+        ServiceError::TooManyCodes(_) => problem(409, "too_many_codes").remedy("Wait for some to expire."),
+        ServiceError::TooManyWebhooks(_) => problem(409, "too_many_webhooks").remedy("Delete one that is not in use."),
+        ServiceError::Jwt(JwtError::Refused(_)) => problem(401, "invalid_jwt")
+            .remedy("Compare the JWT's claims with GET /workspaces/{workspaceId}/trusts.")
+            .header("www-authenticate", "Bearer"),
+        ServiceError::Jwt(JwtError::NoKeys(_)) => problem(502, "issuer_unavailable")
+            .remedy("Try again, or check the trust's issuer and jwksUrl.")
+            .header("retry-after", "5"),
+        ServiceError::InvalidCode => problem(401, "invalid_code")
+            .remedy("Make a new link with `edgepool console`.")
+            .header("www-authenticate", "Bearer"),
+        ServiceError::ForeignOrigin => {
+            problem(403, "foreign_origin").remedy("A program sends Access's JWT in the body, as `jwt`.")
+        }
+        ServiceError::ConnectionChanged(_) => {
+            problem(412, "precondition_failed").remedy("Read the connection again, and make your change to that.")
+        }
+        ServiceError::TestFailed(_) => problem(422, "test_failed"),
         ServiceError::Invalid(invalid) => problem(400, "invalid_input").issues(invalid.0.clone()),
         ServiceError::BodyTooLarge(_) => problem(413, "body_too_large"),
         ServiceError::TooManyUploads => {

@@ -1,17 +1,18 @@
-//! Dispatching, polling and stopping jobs.
+//! Dispatching, listing, polling and stopping jobs.
 
 use std::time::Duration;
 
 use domain::ids::{JobId, RunId};
 use domain::input::Invalid;
-use domain::lifecycle::Job;
+use domain::lifecycle::{self as live, Job};
 use domain::time::Timestamp;
 use serde::Serialize;
 
 use super::call::{Call, Reply};
 use super::fit::{JobParts, fit};
+use super::page::{DEFAULT_PAGE, Page};
 use super::views::{Failure, JobState, Waiting};
-use super::{ApiError, Response};
+use super::{ApiError, Response, filter};
 use crate::service::job_extras::JobExtras;
 use crate::service::jobs::{EntriesWanted, Jobs, StopOutcome};
 use crate::service::{Caller, Permission, ServiceError};
@@ -51,7 +52,6 @@ pub struct JobView {
     /// Set where `maxBytes` deferred entries or trimmed texts.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub truncated: Option<bool>,
-    /// Absent where it has nothing to say.
     #[serde(skip_serializing_if = "Option::is_none")]
     edgepool: Option<JobExtras>,
 }
@@ -82,6 +82,16 @@ impl From<Job> for JobView {
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct StopResult {
     outcome: StopOutcome,
+}
+
+#[derive(Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(rename_all = "camelCase")]
+pub struct JobList {
+    /// Without the fields of their harnesses' views, which can be large.
+    jobs: Vec<JobView>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    next_cursor: Option<String>,
 }
 
 /// How a caller wants a job shown.
@@ -129,8 +139,7 @@ impl ViewOptions {
 
 /// Without the harness's fields.
 pub(super) fn own_view(jobs: &Jobs, caller: &Caller, job: &Job) -> Result<JobView, ServiceError> {
-    let edgepool = Some(jobs.extras(caller, job)?).filter(|it| it.output.is_some() || !it.notices.is_empty());
-    Ok(JobView { edgepool, ..job.clone().into() })
+    Ok(JobView { edgepool: Some(jobs.extras(caller, job)?), ..job.clone().into() })
 }
 
 /// With the harness's fields, and without entries.
@@ -149,6 +158,15 @@ pub async fn dispatch(jobs: &Jobs, mut call: Call) -> Reply {
     let (wait, options, new_job) = (wait_time(&call)?, ViewOptions::of(&call)?, call.take_json()?);
     let (job, is_new) = jobs.dispatch(&call.caller, new_job, wait, &call.request_id).await?;
     options.show(jobs, &call.caller, if is_new { 202 } else { 200 }, &job)
+}
+
+pub fn list(jobs: &Jobs, call: &Call) -> Reply {
+    let state = call.query.one_of("state", &live::JobState::ALL, live::JobState::as_str)?;
+    let (filter, page) = (filter::read(&call.query)?, Page::of(&call.query, DEFAULT_PAGE)?);
+    let mut found = jobs.list(&call.caller, filter, state, page.below_cursor(&call.query)?)?;
+    let next_cursor = page.cut(&mut found).map(|(number, _)| number.to_string());
+    let views = found.iter().map(|(_, job)| own_view(jobs, &call.caller, job));
+    Ok(Response::json(200, &JobList { jobs: views.collect::<Result<_, _>>()?, next_cursor }))
 }
 
 pub async fn poll(jobs: &Jobs, call: Call) -> Reply {

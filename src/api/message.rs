@@ -1,7 +1,7 @@
 //! Requests and responses, free of the runtime's types, and the headers that every response carries.
 
 use domain::ids::uuid;
-use host::ByteStream;
+use host::{ByteStream, Headers};
 use http::Method;
 use serde::Serialize;
 
@@ -9,7 +9,9 @@ use super::data::DataPath;
 use crate::config::Settings;
 
 const EXPOSED_HEADERS: &str =
-    "X-Request-Id, WWW-Authenticate, Retry-After, Content-Range, X-File-Size, X-Dropped-Bytes, X-Output-Size";
+    "X-Request-Id, WWW-Authenticate, Retry-After, Content-Range, X-File-Size, X-Dropped-Bytes, X-Output-Size, ETag";
+/// The headers that only some routes read.
+pub const ROUTE_HEADERS: [&str; 3] = ["if-match", "if-none-match", super::sign_in::ACCESS_HEADER];
 
 /// Only the headers that a route can depend on are carried.
 pub struct Request {
@@ -23,6 +25,8 @@ pub struct Request {
     pub authorization: Option<String>,
     pub origin: Option<String>,
     pub request_id: Option<String>,
+    /// Those of [`ROUTE_HEADERS`] that were sent.
+    pub headers: Headers,
     /// Unread until the caller is authenticated.
     pub body: Option<ByteStream>,
 }

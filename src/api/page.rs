@@ -3,7 +3,9 @@
 use domain::input::Invalid;
 
 use super::call::Query;
+use super::jobs::MAX_VERSION;
 
+pub const DEFAULT_PAGE: u16 = 50;
 pub const MAX_PAGE: u16 = 200;
 
 /// How many rows the query's `limit` asks for.
@@ -13,6 +15,17 @@ impl Page {
     pub fn of(query: &Query, default: u16) -> Result<Self, Invalid> {
         let limit = query.number("limit", 1..=MAX_PAGE.into())?;
         Ok(Self(limit.and_then(|limit| limit.try_into().ok()).unwrap_or(default.into())))
+    }
+
+    pub fn size(&self) -> usize {
+        self.0
+    }
+
+    /// For a list that is newest first: the number below which the page starts, and [`Self::rows_to_read`].
+    pub fn below_cursor(&self, query: &Query) -> Result<(u64, usize), Invalid> {
+        let cursor = query.number("cursor", 1..=MAX_VERSION);
+        let before = cursor.map_err(|_| Invalid::at("cursor", "must be the nextCursor of an earlier page"))?;
+        Ok((before.unwrap_or(MAX_VERSION), self.rows_to_read()))
     }
 
     /// One more than is shown, which tells whether another page follows.

@@ -17,7 +17,8 @@ use super::data::{
 use super::error::ApiError;
 use super::message::Envelope;
 use super::routes::{ROUTES, Route};
-use super::{Body, Request, Response};
+use super::{Body, Request, Response, sign_in};
+use crate::service::precondition::Precondition;
 use crate::service::{Permission, Workspace};
 
 /// The routes by path. A path that conflicts with another is left out, which the test below would show.
@@ -70,6 +71,9 @@ pub fn split_workspace_path(path: &str) -> Result<(WorkspaceId, &str), ApiError>
 async fn route(workspace: &Workspace, mut request: Request, request_id: &str) -> Reply {
     let body = request.body.take();
     let (id, below) = split_workspace_path(&request.path)?;
+    if (&request.method, below) == (&Method::POST, sign_in::EXCHANGE_PATH) {
+        return Box::pin(sign_in::exchange(workspace, &request, body)).await;
+    }
     let caller = workspace.tokens.authenticate(request.bearer_token())?;
     let (route, parameters) = find(&request.method, &format!("/workspaces/{id}{below}"))?;
     caller.require(route.permission)?;
@@ -82,7 +86,9 @@ async fn route(workspace: &Workspace, mut request: Request, request_id: &str) ->
         }
         let (request_id, query) = (request_id.to_owned(), Query::parse(&request.query));
         let (caller, own_origin) = (caller.clone(), request.own_origin.clone());
-        (route.handler)(workspace, Call { caller, request_id, own_origin, parameters, query, body }).await
+        let header = |name| host::header(&request.headers, name).map(str::to_owned);
+        let precondition = Precondition { if_match: header("if-match"), if_none_match: header("if-none-match") };
+        (route.handler)(workspace, Call { caller, request_id, own_origin, parameters, query, precondition, body }).await
     };
     if route.permission == Permission::Admin {
         // Deleting the workspace ends every other request, and must not end itself.

@@ -1,6 +1,6 @@
 //! Every route of a workspace: who may call it, the service that it uses, and its handler.
 //!
-//! Those whose bytes the gateway carries are in `data/routes.rs`.
+//! Those whose bytes the gateway carries are in `data/routes.rs`, and the one that needs no token is in `sign_in.rs`.
 
 use futures_util::future::LocalBoxFuture;
 use http::Method;
@@ -8,7 +8,8 @@ use http::Method;
 use super::admission::resources;
 use super::call::{Call, Reply};
 use super::{
-    apply, connection, connection_form, connection_test, jobs, logs, output, runs, setup, tickets, tokens, workspaces,
+    apply, connection, connection_form, connection_test, events, jobs, logs, output, pool, runs, setup, sign_in,
+    tickets, tokens, trusts, webhooks, workspaces,
 };
 use crate::service::{Permission, Workspace};
 
@@ -41,15 +42,25 @@ pub static ROUTES: &[Route] = &[
     route!(POST "/tokens", Manage, tokens, tokens::create),
     route!(GET "/tokens", Manage, tokens, tokens::list),
     route!(DELETE "/tokens/{tokenId}", Manage, tokens, tokens::revoke),
+    route!(GET "/whoami", AnyToken, tokens, tokens::who_am_i),
+    route!(POST "/sign-in-codes", AnyToken, sign_in_codes, sign_in::create_code),
+    route!(POST "/trusts", Manage, trusts, trusts::create),
+    route!(GET "/trusts", Manage, trusts, trusts::list),
+    route!(DELETE "/trusts/{trustId}", Manage, trusts, trusts::delete),
     // The connection.
     route!(GET "/runner-pool/connection", Read, connections, connection::read),
-    route!(POST "/runner-pool/connection", Manage, connections, connection::register),
+    route!(POST "/runner-pool/connection", Manage, connection_changes, async connection::register),
+    route!(PATCH "/runner-pool/connection", Manage, connection_changes, async connection::patch),
     route!(DELETE "/runner-pool/connection", Manage, connections, async connection::remove),
-    route!(PUT "/runner-pool/connection/secrets", Manage, connections, connection::replace_secrets),
+    route!(PUT "/runner-pool/connection/secrets", Manage, connection_changes, async connection::replace_secrets),
     route!(POST "/runner-pool/connection/test", Manage, connection_tests, async connection_test::run),
     route!(GET "/runner-pool/provider", Read, connections, connection_form::describe),
     route!(POST "/runner-pool/import", Manage, connections, connection::import),
+    route!(GET "/runner-pool/drain", Read, drains, pool::read_drain),
+    route!(POST "/runner-pool/drain", Manage, drains, pool::start_drain),
+    route!(DELETE "/runner-pool/drain", Manage, drains, pool::end_drain),
     // Jobs and runs.
+    route!(GET "/jobs", ReadRuns, jobs, jobs::list),
     route!(POST "/jobs", Dispatch, jobs, async jobs::dispatch),
     route!(GET "/jobs/{jobId}", ReadRuns, jobs, async jobs::poll),
     route!(DELETE "/jobs/{jobId}", Dispatch, jobs, async jobs::stop),
@@ -61,7 +72,13 @@ pub static ROUTES: &[Route] = &[
     route!(GET "/runs/{runId}/logs", ReadRuns, logs, async logs::read),
     route!(POST "/runs/{runId}/tickets", Dispatch, tickets, tickets::create),
     route!(DELETE "/runs/{runId}", Dispatch, runs, runs::release),
-    route!(GET "/stats", Read, stats, runs::stats),
+    // Monitoring.
+    route!(GET "/stats", Read, stats, pool::stats),
+    route!(GET "/metrics", Read, metrics, pool::metrics),
+    route!(GET "/events", ReadEvents, events, async events::list),
+    route!(POST "/webhooks", Manage, webhooks, webhooks::create),
+    route!(GET "/webhooks", Manage, webhooks, webhooks::list),
+    route!(DELETE "/webhooks/{webhookId}", Manage, webhooks, webhooks::delete),
     // Admission. The protocol under `/admission/v1` has its own routing and errors.
     route!(GET "/admission/resources", Read, admission, resources::list),
     route!(PUT "/admission/resources/{resourceId}", Manage, admission, resources::put),

@@ -2,11 +2,13 @@
 
 use domain::convert::each;
 use domain::ids::{JobId, RunId};
+use domain::labels::Labels;
 use domain::lifecycle::{self as live, Job, Placement, PodStatus, Run, Runner, Stage, Target, WaitOn};
 use domain::time::Timestamp;
 use serde::Serialize;
 
 use super::views::{Condition, ContainerStatus, Failure, JobState, Phase, Waiting, WaitingContainer};
+use crate::service::Details;
 
 #[derive(Serialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema), schemars(rename = "Run"))]
@@ -14,6 +16,17 @@ use super::views::{Condition, ContainerStatus, Failure, JobState, Phase, Waiting
 pub struct RunView {
     run_id: RunId,
     phase: Phase,
+    /// Absent unless one of its jobs failed or was lost.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    outcome: Option<Outcome>,
+    /// A change here does not raise `version`.
+    labels: Labels,
+    /// `admin`, or the id of the token that started it. Absent for a run from before that was recorded.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    created_by: Option<String>,
+    /// That token's name.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    created_by_name: Option<String>,
     version: u64,
     /// For a run that was opened: why its pod is not ready yet. A change here does not raise `version`.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -32,6 +45,13 @@ pub struct RunView {
     /// When its last pod was gone.
     #[serde(skip_serializing_if = "Option::is_none")]
     ended_at: Option<Timestamp>,
+}
+
+#[derive(Clone, Copy, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema), schemars(rename = "RunOutcome"))]
+#[serde(rename_all = "lowercase")]
+pub enum Outcome {
+    Failed,
 }
 
 #[derive(Serialize)]
@@ -91,7 +111,13 @@ struct PodView {
 
 impl RunView {
     /// `jobs` are the run's latest, newest first. If there are more than `jobs_shown`, the rest are left out.
-    pub fn new(run: Run, waiting: Option<live::Waiting>, jobs: Vec<Job>, jobs_shown: usize) -> Self {
+    pub fn new(
+        run: Run,
+        (details, has_failed): (Details, bool),
+        waiting: Option<live::Waiting>,
+        jobs: Vec<Job>,
+        jobs_shown: usize,
+    ) -> Self {
         let has_earlier_jobs = (jobs.len() > jobs_shown).then_some(true);
         let jobs = jobs.into_iter().take(jobs_shown).rev().map(|job| JobSummary {
             job_id: job.id,
@@ -107,7 +133,23 @@ impl RunView {
         let (phase, waiting) = (run.phase().into(), waiting.map(Into::into));
         let Run { id: run_id, version, created_at, ended_at, runners, .. } = run;
         let pods = runners.into_iter().filter(|it| it.placement.target() == Target::Pod).map(PodView::new).collect();
-        Self { run_id, phase, version, waiting, pods, jobs, has_earlier_jobs, created_at, idle_expires_at, ended_at }
+        let (created_by, created_by_name) = details.creator.map(|actor| (actor.id, actor.name)).unzip();
+        Self {
+            run_id,
+            phase,
+            outcome: has_failed.then_some(Outcome::Failed),
+            labels: details.labels,
+            created_by,
+            created_by_name,
+            version,
+            waiting,
+            pods,
+            jobs,
+            has_earlier_jobs,
+            created_at,
+            idle_expires_at,
+            ended_at,
+        }
     }
 }
 

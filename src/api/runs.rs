@@ -1,20 +1,17 @@
 //! Opening, listing, following and releasing runs.
 
-use domain::input::Invalid;
 use domain::lifecycle::{Phase, Run};
 use serde::Serialize;
 
-use super::Response;
 use super::call::{Call, Reply};
 use super::jobs::{MAX_VERSION, wait_time};
-use super::page::Page;
-use super::run_view::RunView;
+use super::page::{DEFAULT_PAGE, Page};
+use super::run_view::{Outcome, RunView};
+use super::{Response, filter};
 use crate::service::new_run::NewRun;
 use crate::service::runs::Runs;
-use crate::service::stats::Stats;
 use crate::service::{Caller, ServiceError};
 
-const DEFAULT_PAGE: u16 = 50;
 const JOBS_SHOWN: usize = 1000;
 const JOBS_SHOWN_IN_LIST: usize = 20;
 
@@ -35,15 +32,10 @@ pub async fn open(runs: &Runs, mut call: Call) -> Reply {
 }
 
 pub fn list(runs: &Runs, call: &Call) -> Reply {
-    let phase = call.query.text("phase").map(|text| {
-        let phase = Phase::ALL.into_iter().find(|phase| phase.as_str().eq_ignore_ascii_case(text.trim()));
-        phase
-            .ok_or_else(|| Invalid::at("phase", format!("must be one of {}", Phase::ALL.map(Phase::as_str).join(", "))))
-    });
-    let cursor = call.query.number("cursor", 1..=MAX_VERSION);
-    let before = cursor.map_err(|_| Invalid::at("cursor", "must be the nextCursor of an earlier page"))?;
-    let page = Page::of(&call.query, DEFAULT_PAGE)?;
-    let mut found = runs.list(&call.caller, phase.transpose()?, before.unwrap_or(MAX_VERSION), page.rows_to_read())?;
+    let phase = call.query.one_of("phase", &Phase::ALL, Phase::as_str)?;
+    let has_failed = call.query.one_of("outcome", &[Outcome::Failed], |_| "failed")?.is_some();
+    let (filter, page) = (filter::read(&call.query)?, Page::of(&call.query, DEFAULT_PAGE)?);
+    let mut found = runs.list(&call.caller, filter, (phase, has_failed), page.below_cursor(&call.query)?)?;
     let next_cursor = page.cut(&mut found).map(|last| last.number.to_string());
     let views = found.into_iter().map(|run| view(runs, &call.caller, run, JOBS_SHOWN_IN_LIST));
     Ok(Response::json(200, &RunList { runs: views.collect::<Result<_, _>>()?, next_cursor }))
@@ -65,12 +57,9 @@ pub fn release(runs: &Runs, call: &Call) -> Reply {
     Ok(Response::empty(204))
 }
 
-pub fn stats(stats: &Stats, call: &Call) -> Reply {
-    Ok(Response::json(200, &stats.read(&call.caller)?))
-}
-
 fn view(runs: &Runs, caller: &Caller, run: Run, jobs_shown: usize) -> Result<RunView, ServiceError> {
     let jobs = runs.jobs_of(caller, &run, jobs_shown + 1)?;
     let waiting = runs.waiting(caller, &run)?;
-    Ok(RunView::new(run, waiting, jobs, jobs_shown))
+    let details = runs.details(caller, &run)?;
+    Ok(RunView::new(run, details, waiting, jobs, jobs_shown))
 }

@@ -34,7 +34,7 @@ pub struct SetupReport {
 pub async fn set_up(setup: &Setup, call: Call) -> Reply {
     let mut request: SetupRequest = call.json()?;
     default_registry(&mut request.config, &call.own_origin);
-    let report = match setup.run(&call.caller, request).await? {
+    let report = match setup.run(&call.caller, request, &call.precondition).await? {
         SetupOutcome::Yaml(yaml) => SetupReport { yaml: Some(yaml), ..SetupReport::default() },
         SetupOutcome::NotConnected(apply) => {
             SetupReport { ok: Some(apply.ok), results: Some(apply.results), ..SetupReport::default() }

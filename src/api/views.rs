@@ -42,6 +42,8 @@ pub enum JobState {
 #[serde(rename_all = "lowercase")]
 enum WaitOn {
     Slot,
+    Share,
+    Drain,
     Quota,
     Node,
     Image,
@@ -56,7 +58,7 @@ pub struct Waiting {
     on: WaitOn,
     message: String,
     since: Timestamp,
-    /// The place in the queue for a slot, from 1.
+    /// The place in the queue for a slot, from 1. While it waits on its `share`, the place within that.
     #[serde(skip_serializing_if = "Option::is_none")]
     position: Option<usize>,
 }
@@ -127,7 +129,7 @@ struct Termination {
 
 same_variants!(Phase, live::Phase: Queued, Pending, Ready, Lost, Terminating, Released);
 same_variants!(JobState, live::JobState: Queued, Starting, Running, Done, Failed, Lost, Cancelled);
-same_variants!(WaitOn, live::WaitOn: Slot, Quota, Node, Image, Harness, Cluster);
+same_variants!(WaitOn, live::WaitOn: Slot, Share, Drain, Quota, Node, Image, Harness, Cluster);
 same_fields!(Failure, live::Failure: reason, message, retryable, exit_code, log_tail);
 same_fields!(Condition, live::Condition: kind, status, reason, message);
 same_fields!(WaitingContainer, live::WaitingContainer: container, reason, message);

@@ -1,9 +1,11 @@
-//! Carrying out effects, on a Kubernetes cluster or on a manifest pool.
+//! Calls to the outside: effects on a Kubernetes cluster or a manifest pool, webhooks, and OIDC issuers.
 
 pub mod kubernetes;
 pub mod manifest;
+pub mod oidc;
 pub mod output;
 mod test_result;
+pub mod webhook;
 
 use std::borrow::Cow;
 
@@ -20,7 +22,7 @@ use serde_json::Value;
 
 use self::kubernetes::{Cluster, OpenChannels};
 use self::manifest::PoolClient;
-pub use self::test_result::{Check, CheckReason, TestResult, TestWarning};
+pub use self::test_result::{Check, CheckReason, NotTried, TestResult, TestWarning};
 use crate::config::{BackendConfig, PoolConfig, Settings};
 
 /// A backend awaits this when nothing is left to do but post the job. The engine then stores "maybe sent", and hands

@@ -3,6 +3,8 @@
 use host::outbound::FailureCause;
 use serde::Serialize;
 
+use crate::config::Notice;
+
 #[derive(Clone, Debug, Serialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
@@ -20,8 +22,22 @@ pub struct TestResult {
     /// Gaps in a manifest. They do not affect `ok`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<TestWarning>,
+    /// As registering would give, such as keys that were ignored. They do not affect `ok`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub notices: Vec<Notice>,
+    /// What a job needs, and this test could not show.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub not_tried: Vec<NotTried>,
     /// In the order in which they ran. Those that depend on a failed one are left out.
     pub checks: Vec<Check>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct NotTried {
+    /// `image`, `image variants`, `quota` or `dispatch`.
+    pub name: &'static str,
+    pub message: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -99,6 +115,16 @@ impl TestResult {
             format!("{}. {}", check.message.trim_end_matches('.'), check.remedy.as_deref().unwrap_or_default())
         });
         let failure_cause = failure.and_then(|check| check.cause);
-        Self { ok: failure.is_none(), message, failure_cause, round_trip_ms: None, warnings: Vec::new(), checks }
+        let (warnings, notices, not_tried) = Default::default();
+        Self {
+            ok: failure.is_none(),
+            message,
+            failure_cause,
+            round_trip_ms: None,
+            warnings,
+            notices,
+            not_tried,
+            checks,
+        }
     }
 }

@@ -31,6 +31,7 @@ pub const LIMITS: &[Field] = &[
     optional("idleTimeoutSeconds", Whole(1, 30 * DAY)),
     optional("maxLifetimeSeconds", Whole(1, 30 * DAY)),
     optional("retentionSeconds", Whole(1, 365 * DAY)),
+    optional("recordCommands", Flag),
 ];
 
 const CLUSTER: &[Field] = &[

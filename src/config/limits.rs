@@ -1,4 +1,4 @@
-//! How many runs a pool takes, and how long each stage may last. The same for every kind.
+//! How many runs a pool takes, how long each stage may last, and what is kept of them. The same for every kind.
 
 use std::time::Duration;
 
@@ -12,6 +12,7 @@ pub struct PoolLimits {
     pub max_runs: usize,
     pub max_queued_runs: usize,
     pub timeouts: Timeouts,
+    pub records_commands: bool,
 }
 
 /// The limits, as optional keys of any kind's payload.
@@ -33,6 +34,8 @@ pub struct LimitSettings {
     max_lifetime_seconds: u64,
     /// How long ended runs and jobs stay readable.
     retention_seconds: u64,
+    /// Keeps each `exec` job's command for as long as the job, sealed and with its secrets masked.
+    record_commands: bool,
 }
 
 impl Default for LimitSettings {
@@ -45,6 +48,7 @@ impl Default for LimitSettings {
             idle_timeout_seconds: 1800,
             max_lifetime_seconds: 21_600,
             retention_seconds: 604_800,
+            record_commands: false,
         }
     }
 }
@@ -54,6 +58,7 @@ impl From<LimitSettings> for PoolLimits {
         Self {
             max_runs: settings.max_runs,
             max_queued_runs: settings.max_queued_runs,
+            records_commands: settings.record_commands,
             timeouts: Timeouts {
                 queue: Duration::from_secs(settings.queue_timeout_seconds),
                 start: Duration::from_secs(settings.start_timeout_seconds),

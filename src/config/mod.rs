@@ -20,6 +20,8 @@ mod spot;
 mod tests;
 mod texts;
 
+use std::collections::BTreeSet;
+
 pub use check::{Checked, ConfigError, Notice, check, unknown_keys};
 pub use cluster::{ClusterConfig, GitCredential, PodSecurity, Quantities, Resources, WarmPods};
 use kube::Identity;
@@ -84,6 +86,15 @@ impl PoolConfig {
     /// The stored object under the kind's name.
     pub fn payload(&self) -> &Value {
         self.document.get(self.kind()).unwrap_or(&Value::Null)
+    }
+
+    /// The names of the fields that were set, changed or removed.
+    pub fn fields_changed_from(&self, earlier: Option<&Self>) -> Vec<String> {
+        let (old, new) = (earlier.map_or(&Value::Null, Self::payload), self.payload());
+        let keys = [old, new].into_iter().filter_map(Value::as_object).flat_map(serde_json::Map::keys);
+        let changed: BTreeSet<_> = keys.filter(|key| old.get(key) != new.get(key)).cloned().collect();
+        let kind = earlier.is_some_and(|earlier| earlier.kind() != self.kind()).then(|| "kind".to_owned());
+        kind.into_iter().chain(changed).collect()
     }
 
     pub fn summary(&self) -> Summary<'_> {

@@ -19,6 +19,12 @@ pub fn merge(stored: &Secrets, new: Secrets) -> Secrets {
     kept.map(|(key, value)| (key.to_owned(), value.to_owned())).collect::<Secrets>().merged(new)
 }
 
+/// The keys of the secrets that were set, changed or removed.
+pub fn changed_keys(old: Option<&Secrets>, new: &Secrets) -> Vec<String> {
+    let keys = old.into_iter().flat_map(Secrets::keys).filter(|key| new.get(key).is_none()).chain(new.keys());
+    keys.filter(|key| old.and_then(|old| old.get(key)) != new.get(key)).map(str::to_owned).collect()
+}
+
 impl PoolConfig {
     /// Only the keys count: whether a value works is the connection test's to say.
     pub fn check_secrets(&self, secrets: &Secrets) -> Result<(), ConfigError> {

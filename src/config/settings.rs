@@ -15,7 +15,7 @@ pub struct Settings {
     pub admin_token: Option<TokenHash>,
     pub keyring: Result<Keyring, KeyringError>,
     pub allowed_origins: Vec<String>,
-    /// Which URLs manifest pools may use.
+    /// Which URLs manifest pools, webhooks and trusts may use.
     pub url_policy: UrlPolicy,
     /// How much of jobs' output each workspace keeps in its own database.
     pub saved_output_bytes: u64,

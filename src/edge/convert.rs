@@ -21,6 +21,10 @@ pub fn read_head(request: &Request) -> api::Request {
         authorization: header("authorization"),
         origin: header("origin"),
         request_id: header("x-request-id"),
+        // An empty `If-Match` comes from an unset variable, and must not pass for none.
+        headers: (api::ROUTE_HEADERS.into_iter())
+            .filter_map(|name| Some((name.to_owned(), request.headers().get(name).ok()??)))
+            .collect(),
         body: None,
     }
 }

@@ -126,9 +126,6 @@ impl Shared {
     }
 }
 
-/// `random` picks a point in the upper half, so that channels that broke together do not come back together.
 fn pause(failures: u32, random: u8) -> Duration {
-    let Some(doublings) = failures.checked_sub(1) else { return FIRST_PAUSE };
-    let longest = RETRY_PAUSES.0.saturating_mul(2_u32.saturating_pow(doublings)).min(RETRY_PAUSES.1);
-    longest / 2 + longest / 2 * u32::from(random) / 255
+    failures.checked_sub(1).map_or(FIRST_PAUSE, |doublings| domain::backoff::doubling(RETRY_PAUSES, doublings, random))
 }

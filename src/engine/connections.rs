@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use domain::event::Event;
+use domain::event::{Actor, Event, EventKind};
 use domain::lifecycle::PodVariant;
 use domain::time::Timestamp;
 use host::Statement;
@@ -20,6 +20,8 @@ pub struct Connection {
     pub number: u64,
     pub config: PoolConfig,
     pub connected_at: Timestamp,
+    /// Rises with each write, from 1 at `connected_at`.
+    pub version: u64,
     /// Connections with the same site reach the same namespace or pool in the same way, and share their secrets.
     pub site: String,
     pub warm_variants: Vec<PodVariant>,
@@ -40,6 +42,11 @@ impl Connection {
 
     pub fn cluster(&self) -> Option<&Cluster> {
         self.backend().ok()?.cluster()
+    }
+
+    /// The time keeps a tag from matching a connection that was removed and registered again.
+    pub fn etag(&self) -> String {
+        format!("\"{}-{}\"", self.version, self.connected_at.0)
     }
 
     fn harness_key(&self) -> Option<HarnessKey> {
@@ -68,7 +75,8 @@ impl Connections {
                 all.store.commit(vec![connections::save(&record)], &[])?;
             }
             let config = PoolConfig::from_stored(record.config).map_err(|it| StoreError::Unreadable(it.to_string()))?;
-            all.by_number.insert(record.number, all.build(record.number, config, record.connected_at, credentials));
+            let connection = all.build(record.number, config, (record.connected_at, record.version), credentials);
+            all.by_number.insert(record.number, connection);
             all.current = record.is_current.then_some(record.number).or(all.current);
         }
         Ok(all)
@@ -98,9 +106,16 @@ impl Connections {
         &mut self,
         config: PoolConfig,
         secrets: Secrets,
-        event: Event,
+        actor: &Actor,
     ) -> Result<Rc<Connection>, StoreError> {
-        let connected_at = self.current().map_or(event.at, |current| current.connected_at);
+        let (before, now) = (self.current(), self.context.outbound.host.now());
+        let (connected_at, version) = before.map_or((now, 1), |current| (current.connected_at, current.version + 1));
+        let updated = EventKind::ConnectionUpdated {
+            version,
+            fields: config.fields_changed_from(before.map(|before| &before.config)),
+            secrets: config::secrets::changed_keys(before.and_then(|before| before.secrets().ok()), &secrets),
+        };
+        let event = Event::by(actor, now, updated);
         let unchanged = self.current().filter(|current| current.config.document == config.document);
         let (number, site) = (unchanged.map_or(self.next_number(), |current| current.number), config.site());
         let harness_key = self.shared_harness_key();
@@ -108,10 +123,10 @@ impl Connections {
             // It keeps any secret that only its own config uses.
             let secrets = config::secrets::merge(old.secrets().unwrap_or(&Secrets::default()), secrets.clone());
             let credentials = Credentials { secrets, harness_key: old.harness_key().unwrap_or(harness_key) };
-            self.build(old.number, old.config.clone(), old.connected_at, Ok(credentials))
+            self.build(old.number, old.config.clone(), (old.connected_at, old.version), Ok(credentials))
         });
         let mut changed: Vec<_> = earlier.collect();
-        let connection = self.build(number, config, connected_at, Ok(Credentials { secrets, harness_key }));
+        let connection = self.build(number, config, (connected_at, version), Ok(Credentials { secrets, harness_key }));
         changed.push(connection.clone());
         self.save(changed, vec![connections::clear_current(), connections::make_current(number)], &[event])?;
         self.current = Some(number);
@@ -121,7 +136,7 @@ impl Connections {
     /// Stores a connection that no run will use, for a connection test's pod. It is dropped once that pod is gone.
     pub(super) fn add_temporary(&mut self, config: PoolConfig, secrets: Secrets) -> Result<Rc<Connection>, StoreError> {
         let credentials = Credentials { secrets, harness_key: self.shared_harness_key() };
-        let connection = self.build(self.next_number(), config, self.context.outbound.host.now(), Ok(credentials));
+        let connection = self.build(self.next_number(), config, (self.context.outbound.host.now(), 1), Ok(credentials));
         self.save(vec![connection.clone()], Vec::new(), &[])?;
         Ok(connection)
     }
@@ -156,7 +171,7 @@ impl Connections {
         &self,
         number: u64,
         config: PoolConfig,
-        connected_at: Timestamp,
+        (connected_at, version): (Timestamp, u64),
         credentials: Result<Credentials, Unopenable>,
     ) -> Rc<Connection> {
         let backend = match &credentials {
@@ -164,7 +179,7 @@ impl Connections {
             Err(cause) => Err(format!("the connection's secrets cannot be opened: {cause}")),
         };
         let (site, warm_variants) = (config.site(), Backend::warm_variants(&config.backend));
-        Rc::new(Connection { number, config, connected_at, site, warm_variants, credentials, backend })
+        Rc::new(Connection { number, config, connected_at, version, site, warm_variants, credentials, backend })
     }
 
     fn save(&mut self, changed: Vec<Rc<Connection>>, then: Vec<Statement>, events: &[Event]) -> Result<(), StoreError> {
@@ -173,6 +188,7 @@ impl Connections {
                 number: connection.number,
                 is_current: false,
                 connected_at: connection.connected_at,
+                version: connection.version,
                 config: connection.config.document.clone(),
                 secrets: self.vault.seal_credentials(connection.credentials.as_ref().ok()?),
             }))

@@ -7,7 +7,9 @@ use domain::admission::Ticket;
 use domain::event::EventKind;
 use domain::ids::{JobId, RunId};
 use domain::input::Invalid;
+use domain::labels::Labels;
 use domain::lifecycle::{Job, Owner, Placement, PodVariant, Run, Runner, RunnerSpec};
+use domain::token::Share;
 use host::secret::Unopenable;
 
 use super::connections::{Connection, Connections};
@@ -29,6 +31,9 @@ pub struct RunRequest {
     /// Its `instanceSize` and its `instanceTypeId`.
     pub sizes: [Option<String>; 2],
     pub ticket: Ticket,
+    pub share: Rc<Share>,
+    /// Those of the job, where there is one.
+    pub labels: Option<Labels>,
     pub replaces_lost_pod: bool,
     /// Refuse, where a new runner would be needed.
     pub requires_runner: bool,
@@ -67,7 +72,7 @@ pub enum DispatchError {
     TooManyJobs,
     #[error("the run has sent {MAX_UNRELEASED_JOBS} jobs to its pool, which is the limit")]
     RunFull,
-    #[error("every slot is in use, and the queue is full at {0} runs")]
+    #[error("no slot is free for this caller, and the queue is full at {0} runs")]
     QueueFull(usize),
 }
 
@@ -141,11 +146,12 @@ fn provide_runner(
     }
     let spec = RunnerSpec { connection: connection.number, variant, timeouts: connection.config.limits.timeouts };
     let limits = connections.limits();
-    let slot = scheduler.slot_at_once(&spec, live, limits.max_runs)?;
-    if slot.is_none() && Scheduler::is_queue_full(live, &limits) {
+    let slot = scheduler.slot_at_once(&spec, &request.share, live, limits.max_runs)?;
+    if slot.is_none() && Scheduler::is_queue_full(&request.share, live, &limits) {
         return Err(DispatchError::QueueFull(limits.max_queued_runs));
     }
     let runner = Runner::queued(spec, Backend::target(&connection.config.backend), request.ticket, &mut change.step);
+    let runner = Runner { share: Some(request.share.clone()), ..runner };
     let number = change.after.run_mut().map_or(0, |run| run.add_runner(runner));
     if let Some(slot) = slot {
         slot.assign(&mut change, number);

@@ -2,13 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use domain::admission::Queue;
 use domain::lifecycle::{Owner, RunnerId, Stage, StageName};
 use domain::time::Timestamp;
 
+use super::queue::RunQueue;
+
 #[derive(Default)]
 pub struct Index {
-    queue: Queue<RunnerId>,
+    queue: RunQueue,
     sets: Sets,
 }
 
@@ -37,7 +38,7 @@ impl Index {
         self.sets.owners == 0
     }
 
-    pub fn queue(&self) -> &Queue<RunnerId> {
+    pub fn queue(&self) -> &RunQueue {
         &self.queue
     }
 
@@ -106,7 +107,8 @@ impl Index {
     }
 
     pub(super) fn assert_same_as(&self, other: &Self) {
-        debug_assert_eq!((&self.sets, self.queue.len()), (&other.sets, other.queue.len()), "the index is out of date");
+        debug_assert_eq!(self.sets, other.sets, "the index is out of date");
+        self.queue.assert_same_as(&other.queue);
     }
 
     fn update(&mut self, owner: &Owner, is_added: bool) {
@@ -120,12 +122,8 @@ impl Index {
             Owner::Run(run) => {
                 update_set(&mut sets.runs_in_use, run.is_in_use().then_some(number), is_added);
                 count(&mut sets.extra_jobs, run.jobs().count().saturating_sub(1));
-                for runner in run.runners.iter().filter(|runner| runner.placement.stage() == StageName::Queued) {
-                    if is_added {
-                        self.queue.insert(id(runner.number), runner.ticket);
-                    } else {
-                        self.queue.remove(&id(runner.number));
-                    }
+                for runner in &run.runners {
+                    self.queue.update(id(runner.number), runner, is_added);
                 }
             }
             Owner::WarmPod(warm) => {

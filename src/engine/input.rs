@@ -11,6 +11,7 @@ use super::executor::EffectId;
 use super::outputs::{Fetched, OutputId};
 use crate::backend::kubernetes::WatchUpdate;
 use crate::backend::output::OutputError;
+use crate::backend::webhook::DeliveryError;
 
 pub enum Input {
     EffectDone {
@@ -38,6 +39,11 @@ pub enum Input {
         result: Result<Fetched, OutputError>,
     },
     BucketDeleted(Result<(), NetworkError>),
+    WebhookAnswered {
+        webhook: String,
+        event: u64,
+        result: Result<(), DeliveryError>,
+    },
     Timer,
 }
 

@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use domain::event::Event;
+use domain::event::{Actor, Event};
 use domain::ids::RunId;
 use domain::lifecycle::{
     Cleanup, EffectRequest, Owner, Placement, Pod, Run, Runner, RunnerId, StageName, Step, WarmPod,
@@ -27,8 +27,8 @@ pub struct Change {
     pub before: Option<Rc<Owner>>,
     pub after: Owner,
     pub step: Step,
-    /// Who asked for it: `admin` or a token's id.
-    pub actor: Option<String>,
+    /// Who asked for it.
+    pub actor: Option<Actor>,
     /// The sealed spec of the job that it adds.
     pub spec: Option<Sealed>,
     /// The warm pod that it claims. That is deleted in the same commit, so no pod is claimed twice.

@@ -7,6 +7,7 @@ mod alarm;
 mod channels;
 mod checks;
 mod cleanup;
+mod command;
 mod connections;
 mod dispatch;
 mod executor;
@@ -14,20 +15,24 @@ mod index;
 mod input;
 mod live_runs;
 mod outputs;
+mod queue;
+mod reseal;
 mod scheduler;
 mod state;
 mod waiters;
 mod warm_pool;
 mod watcher;
+mod webhooks;
 
 use std::cell::RefCell;
 use std::rc::Rc;
 use std::time::Duration;
 
+use domain::event::Event;
 use domain::ids::RunId;
 use host::outbound::Outbound;
 use host::secret::KeyringError;
-use host::{Host, Log};
+use host::{Host, Log, Statement};
 use serde_json::json;
 
 pub use self::alarm::Alarm;
@@ -100,6 +105,15 @@ impl Engine {
         let value = changed?;
         scheduled.map_err(EngineError::Store)?;
         Ok(value)
+    }
+
+    /// Commits a change to something other than runs. Its events may start webhooks, which need the alarm.
+    pub fn commit(&self, writes: Vec<Statement>, events: &[Event]) -> Result<(), EngineError> {
+        self.update(|_| {
+            // A request can outlast its workspace, and must then leave nothing in it.
+            self.parts.row.existing()?.ok_or(EngineError::UnknownWorkspace)?;
+            Ok(self.parts.store.commit(writes, events)?)
+        })
     }
 
     /// Does what is due.

@@ -5,12 +5,14 @@ use std::collections::BTreeSet;
 use std::rc::Rc;
 
 use domain::backoff::backoff;
-use domain::lifecycle::{Owner, RunnerId, RunnerSpec};
+use domain::lifecycle::{Owner, QueueReason, RunnerId, RunnerSpec};
 use domain::time::Timestamp;
+use domain::token::Share;
 
 use super::live_runs::{Change, LiveRuns};
 use crate::config::PoolLimits;
 use crate::store::StoreError;
+use crate::store::drain::Drain;
 
 /// What a queued runner is given.
 pub enum Slot {
@@ -42,9 +44,11 @@ impl Slot {
     }
 }
 
-/// Its state is one backoff for a full quota. The whole workspace shares that, so that pods try one at a time.
+/// The whole workspace shares one backoff for a full quota, so that pods try one at a time.
 #[derive(Default)]
 pub struct Scheduler {
+    /// While this is set, nobody gets a slot.
+    pub drain: Option<Drain>,
     quota_message: String,
     quota_tries: u32,
     next_quota_try: Timestamp,
@@ -53,20 +57,39 @@ pub struct Scheduler {
 }
 
 impl Scheduler {
-    /// The slot for a new runner, if nobody is ahead of it and one is free.
+    pub fn new(drain: Option<Drain>) -> Self {
+        Self { drain, ..Self::default() }
+    }
+
+    /// Why a queued runner of this share has no slot.
+    pub fn reason(&self, share: Option<&Rc<Share>>, live: &LiveRuns) -> QueueReason {
+        match self.drain {
+            Some(_) => QueueReason::Drain,
+            None if live.index().queue().is_full(share) => QueueReason::ShareFull,
+            None => QueueReason::PoolFull,
+        }
+    }
+
+    /// The slot for a new runner, if it may have one, nobody is ahead of it and one is free.
     pub fn slot_at_once(
         &self,
         spec: &RunnerSpec,
+        share: &Rc<Share>,
         live: &LiveRuns,
         max_runs: usize,
     ) -> Result<Option<Slot>, StoreError> {
-        if live.index().queue().is_empty() { self.slot_for(spec, live, max_runs) } else { Ok(None) }
+        let is_next =
+            self.reason(Some(share), live) == QueueReason::PoolFull && live.index().queue().eligible_len() == 0;
+        if is_next { self.slot_for(spec, live, max_runs) } else { Ok(None) }
     }
 
     /// The limit is `maxQueuedRuns`, plus one for each slot that a warm pod holds, as queued runs will get those slots.
-    pub fn is_queue_full(live: &LiveRuns, limits: &PoolLimits) -> bool {
-        let index = live.index();
-        index.queue().len() >= limits.max_queued_runs + index.warm_pods().len() + index.slots_being_freed()
+    ///
+    /// The excess of other shares does not count, or one caller could fill the queue for all. Twice the limit bounds that.
+    pub fn is_queue_full(share: &Rc<Share>, live: &LiveRuns, limits: &PoolLimits) -> bool {
+        let (index, queue) = (live.index(), live.index().queue());
+        let limit = limits.max_queued_runs + index.warm_pods().len() + index.slots_being_freed();
+        queue.len_for(Some(share)) >= limit || queue.len() >= limit + limits.max_queued_runs
     }
 
     /// The change that gives the first runner in the queue a slot, if there is one for it.
@@ -77,7 +100,7 @@ impl Scheduler {
         now: Timestamp,
     ) -> Result<Option<Change>, StoreError> {
         let index = live.index();
-        let may_have_slot = index.slots_used() < max_runs || !index.warm_pods().is_empty();
+        let may_have_slot = self.drain.is_none() && (index.slots_used() < max_runs || !index.warm_pods().is_empty());
         let Some(first) = may_have_slot.then(|| index.queue().best(now)).flatten() else { return Ok(None) };
         let Some(owner) = live.get(first.owner)? else { return Ok(None) };
         let Some(runner) = owner.run().and_then(|run| run.runner(first.runner)) else { return Ok(None) };
@@ -126,7 +149,8 @@ impl Scheduler {
 
     /// One of our pods has gone or has just been created, so the quota may have room for the next.
     pub fn reset_quota_backoff(&mut self) {
-        *self = Self { quota_message: std::mem::take(&mut self.quota_message), ..Self::default() };
+        (self.quota_tries, self.next_quota_try) = (0, Timestamp::default());
+        self.tried.clear();
     }
 
     fn back_off(&mut self, now: Timestamp, jitter: u8) {

@@ -42,12 +42,19 @@ impl WarmPool {
     }
 
     /// Call this again after carrying out each command, until it says to wait.
-    pub fn next_command(&self, live: &LiveRuns, connections: &Connections, now: Timestamp) -> WarmCommand {
+    pub fn next_command(
+        &self,
+        live: &LiveRuns,
+        connections: &Connections,
+        is_draining: bool,
+        now: Timestamp,
+    ) -> WarmCommand {
         let (index, max_runs) = (live.index(), connections.limits().max_runs);
-        let Some(current) = connections.current() else {
+        let Some(current) = connections.current().filter(|_| !is_draining) else {
             return index.warm_pods().last().map_or(WarmCommand::Wait(None), |number| WarmCommand::Retire(*number));
         };
-        let runs_need_slots = index.slots_used() + index.queue().len() > max_runs + index.slots_being_freed();
+        let queued = index.queue().eligible_len();
+        let runs_need_slots = index.slots_used() + queued > max_runs + index.slots_being_freed();
         let mut missing: Vec<_> = current.warm_variants.iter().collect();
         for warm in live.warm_pods().rev() {
             let is_usable = !runs_need_slots && now < warm.too_old_at() && suits(warm, current, connections);
@@ -60,8 +67,7 @@ impl WarmPool {
             };
         }
         let next_too_old = live.warm_pods().map(WarmPod::too_old_at).min();
-        let has_room =
-            index.slots_used() < max_runs && index.queue().is_empty() && index.waiting_for_quota().is_empty();
+        let has_room = index.slots_used() < max_runs && queued == 0 && index.waiting_for_quota().is_empty();
         match missing.first().filter(|_| current.backend().is_ok()) {
             Some(_) if now < self.refills_at => {
                 WarmCommand::Wait(next_too_old.into_iter().chain([self.refills_at, now + LONGEST_SLEEP]).min())

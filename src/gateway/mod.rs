@@ -22,8 +22,8 @@ use crate::api::{ApiError, Envelope, Query, Request, Response, split_workspace_p
 use crate::config::Settings;
 
 const ALLOWED_METHODS: &str = "GET, HEAD, PUT, POST, DELETE, PATCH";
-const ALLOWED_HEADERS: &str =
-    "Content-Type, Authorization, X-Personal-Password, X-Connection-Id, X-Request-Id, Mcp-Protocol-Version, Range";
+const ALLOWED_HEADERS: &str = "Content-Type, Authorization, X-Personal-Password, X-Connection-Id, X-Request-Id, \
+    Mcp-Protocol-Version, Range, If-Match, If-None-Match";
 
 pub enum Destination {
     Workspace(WorkspaceId),

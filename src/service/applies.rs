@@ -1,21 +1,21 @@
-//! Applies to the workspace's cluster. Nothing about an apply is stored: it ends with its request.
+//! Applies to the workspace's cluster. Only its events are stored: an apply ends with its request.
 
 use std::cell::RefCell;
 use std::rc::{Rc, Weak};
 
+use domain::event::{Event, EventKind};
 use domain::ids::ApplyId;
 use domain::input::Invalid;
 use futures_channel::oneshot;
-use host::Log;
 use host::outbound::Outbound;
-use kube::apply::{self, Operation};
+use kube::apply;
 pub use kube::apply::{ApplyReport, ApplyRequest, ApplyResult};
 use kube::{KubeClient, header_word};
-use serde_json::json;
 
 use super::connections::Connections;
 use super::{Caller, Permission, ServiceError};
 use crate::config::BackendConfig;
+use crate::engine::Engine;
 
 const MAX_IN_FLIGHT: usize = 16;
 /// What all applies in flight may hold in memory together.
@@ -39,14 +39,14 @@ impl Drop for CancelOnDrop {
 
 pub struct Applies {
     outbound: Outbound,
-    log: Log,
+    engine: Rc<Engine>,
     connections: Rc<Connections>,
     in_flight: RefCell<Vec<Weak<InFlight>>>,
 }
 
 impl Applies {
-    pub(super) fn new(outbound: Outbound, log: Log, connections: Rc<Connections>) -> Self {
-        Self { outbound, log, connections, in_flight: RefCell::default() }
+    pub(super) fn new(outbound: Outbound, engine: Rc<Engine>, connections: Rc<Connections>) -> Self {
+        Self { outbound, engine, connections, in_flight: RefCell::default() }
     }
 
     pub async fn apply(&self, caller: &Caller, mut request: ApplyRequest) -> Result<ApplyReport, ServiceError> {
@@ -62,9 +62,8 @@ impl Applies {
         };
         let client = token.map_or_else(|| client.clone(), |token| client.with_token(&token));
         let (dry_run, bytes) = (plan.options.dry_run, plan.weight());
-        let report = self.run(id, bytes, async move |cancelled| apply::run(client, &plan, cancelled).await).await?;
-        self.log_report(&report, dry_run);
-        Ok(report)
+        let work = async move |cancelled| (apply::run(client, &plan, cancelled).await, ());
+        Ok(self.run(caller, id, (bytes, dry_run), work).await?.0)
     }
 
     /// Does nothing for an apply that is not in flight.
@@ -80,17 +79,24 @@ impl Applies {
     /// object that it has just deleted to replace it.
     pub(super) async fn run<T: 'static>(
         &self,
+        caller: &Caller,
         id: Option<ApplyId>,
-        bytes: usize,
-        work: impl AsyncFnOnce(oneshot::Receiver<()>) -> T + 'static,
-    ) -> Result<T, ServiceError> {
+        (bytes, dry_run): (usize, bool),
+        work: impl AsyncFnOnce(oneshot::Receiver<()>) -> (ApplyReport, T) + 'static,
+    ) -> Result<(ApplyReport, T), ServiceError> {
         let (cancel, cancelled) = oneshot::channel();
         let apply = self.admit(InFlight { id, bytes, cancel: RefCell::new(Some(cancel)) })?;
         let _cancel_on_drop = CancelOnDrop(apply.clone());
+        let (host, engine, actor) = (self.outbound.host.clone(), self.engine.clone(), caller.actor());
+        let record = move |kind| engine.commit(Vec::new(), &[Event::by(&actor, host.now(), kind)]);
+        // This comes first, so that an apply that a restart cuts off is in the log too.
+        record(EventKind::ApplyStarted { apply: apply.id.clone(), dry_run })?;
         let (sender, result) = oneshot::channel();
         self.outbound.host.spawn(Box::pin(async move {
-            sender.send(work(cancelled).await).ok();
-            drop(apply);
+            let (report, rest) = work(cancelled).await;
+            // The cluster has been changed, so the caller gets the report even if this cannot be stored.
+            record(EventKind::ApplyEnded(Box::new(report.summary(apply.id.clone(), dry_run)))).ok();
+            sender.send((report, rest)).ok();
         }));
         match result.await {
             Ok(result) => Ok(result),
@@ -111,18 +117,6 @@ impl Applies {
         let apply = Rc::new(apply);
         self.in_flight.replace(others.iter().chain([&apply]).map(Rc::downgrade).collect());
         Ok(apply)
-    }
-
-    /// Leaves out messages and drift, which can quote an object.
-    pub(super) fn log_report(&self, report: &ApplyReport, dry_run: bool) {
-        let count = |wanted| report.results.iter().filter(|result| result.operation == Some(wanted)).count();
-        let error = report.results.iter().find_map(|result| Some(result.error.as_ref()?.code));
-        let (unchanged, preserved) = (count(Operation::Unchanged), count(Operation::Preserved));
-        let objects = report.results.len();
-        self.log.write(
-            "apply",
-            json!({"objects": objects, "unchanged": unchanged, "preserved": preserved, "dryRun": dry_run, "error": error}),
-        );
     }
 }
 

@@ -10,13 +10,13 @@ use host::secret::Secrets;
 use kube::KubeClient;
 use serde_json::Value;
 
-use super::connections::Connections;
+use super::connections::{Connections, over_stored};
 use super::workspaces::existing;
 use super::{Caller, Permission, ServiceError, TestResult};
 use crate::backend::kubernetes::check::ClusterTest;
 use crate::backend::kubernetes::pod_spec::NewPod;
 use crate::backend::manifest::PoolClient;
-use crate::config::{BackendConfig, ConfigError, PoolConfig};
+use crate::config::{BackendConfig, Checked, ConfigError, PoolConfig};
 use crate::engine::{Engine, EngineError};
 use crate::store::workspace::WorkspaceRow;
 
@@ -47,7 +47,7 @@ impl ConnectionTests {
     /// The stored config is checked again too, as the deployment's policy may have become stricter.
     pub async fn test_stored(&self, caller: &Caller, probe: bool) -> Result<TestResult, ServiceError> {
         let stored = self.connections.current(caller)?.ok_or(ServiceError::NoConnection)?;
-        self.test(caller, &stored.config.document, stored.secrets()?.clone(), probe).await
+        self.test(caller, &stored.config.document, (stored.secrets()?.clone(), false), probe).await
     }
 
     /// `probe` also starts a real pod. The credentials are then stored until that pod is gone.
@@ -55,14 +55,21 @@ impl ConnectionTests {
         &self,
         caller: &Caller,
         document: &Value,
-        secrets: Secrets,
+        (mut secrets, keeps_secrets): (Secrets, bool),
         probe: bool,
     ) -> Result<TestResult, ServiceError> {
         caller.require(Permission::Manage)?;
-        let config = self.connections.check(document)?.config;
+        let Checked { config, mut notices } = self.connections.check(document)?;
+        if let Some(stored) = self.connections.current(caller)?.filter(|_| keeps_secrets) {
+            secrets = over_stored(&stored, &config, secrets, &mut notices)?;
+        }
         match config.check_secrets(&secrets) {
             // A missing secret is one of the test's findings.
-            Ok(()) | Err(ConfigError::MissingSecrets(_)) => self.run(&config, secrets, probe).await,
+            Ok(()) | Err(ConfigError::MissingSecrets(_)) => {
+                let mut result = self.run(&config, secrets, probe).await?;
+                notices.append(&mut result.notices);
+                Ok(TestResult { notices, ..result })
+            }
             Err(error) => Err(error.into()),
         }
     }
@@ -92,7 +99,8 @@ impl ConnectionTests {
         };
         let client = KubeClient::new(outbound, cluster.endpoint(secrets.clone()));
         let mut test = ClusterTest::begin(client, cluster, &pod).await;
-        if probe && test.has_passed_so_far() {
+        let probe = probe && test.has_passed_so_far();
+        if probe {
             // The workspace may have been deleted during the other checks.
             existing(&self.row)?;
             self.engine.update(|state| {
@@ -102,6 +110,6 @@ impl ConnectionTests {
             // If this fails, the pod is still deleted after `PROBE_LIFETIME`.
             self.engine.update(|state| state.end_probe(pod.name, create).map_err(EngineError::from)).ok();
         }
-        Ok(test.result())
+        Ok(test.result(config.limits.max_runs, probe).await)
     }
 }

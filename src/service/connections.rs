@@ -1,4 +1,4 @@
-//! Registering, changing and removing the workspace's connection to its pool.
+//! Reading, storing and removing the workspace's connection to its pool.
 
 use std::rc::Rc;
 
@@ -6,6 +6,7 @@ use host::Host;
 use host::secret::Secrets;
 use serde_json::Value;
 
+use super::precondition::Precondition;
 use super::removal::{ForcedRemoval, Removal};
 use super::workspaces::existing;
 use super::{Caller, Connection, Permission, ServiceError};
@@ -42,37 +43,20 @@ impl Connections {
         Ok(self.engine.read(|state| Ok(state.connections().current().cloned()))?)
     }
 
-    /// Live runs stay on the config that they started with. They do get the new secrets if the site is the same.
-    pub fn register(
-        &self,
-        caller: &Caller,
-        document: &Value,
-        mut secrets: Secrets,
-        keep_secrets: bool,
-    ) -> Result<Registered, ServiceError> {
-        caller.require(Permission::Manage)?;
-        let Checked { config, mut notices } = self.check(document)?;
-        if let Some(stored) = self.current(caller)?.filter(|_| keep_secrets) {
-            secrets = over_stored(&stored, &config, secrets, &mut notices)?;
-        }
-        self.save(caller, config, secrets, notices)
-    }
-
-    pub fn replace_secrets(&self, caller: &Caller, secrets: Secrets) -> Result<Registered, ServiceError> {
-        caller.require(Permission::Manage)?;
-        let connection = self.current(caller)?.ok_or(ServiceError::NoConnection)?;
-        self.save(caller, connection.config.clone(), secrets, Vec::new())
-    }
-
     /// Also releases every run.
-    pub async fn remove(&self, caller: &Caller) -> Result<(), ServiceError> {
+    pub async fn remove(&self, caller: &Caller, precondition: &Precondition) -> Result<(), ServiceError> {
         caller.require(Permission::Manage)?;
+        precondition.check(self.current(caller)?.as_deref())?;
         self.removal.disconnect(caller, "the workspace's connection was removed", |_| Ok(())).await
     }
 
     /// Also gives up on the pods that cannot be deleted.
-    pub async fn force_remove(&self, caller: &Caller) -> Result<ForcedRemoval, ServiceError> {
-        self.remove(caller).await?;
+    pub async fn force_remove(
+        &self,
+        caller: &Caller,
+        precondition: &Precondition,
+    ) -> Result<ForcedRemoval, ServiceError> {
+        self.remove(caller, precondition).await?;
         self.removal.give_up().await
     }
 
@@ -97,13 +81,13 @@ impl Connections {
         existing(&self.row)?;
         config.check_secrets(&secrets)?;
         notices.extend(config.secret_notices(&secrets, self.host.now()));
-        self.engine.update(|state| Ok((state.connect(caller.actor(), config, secrets)?, notices)))
+        self.engine.update(|state| Ok((state.connect(&caller.actor(), config, secrets)?, notices)))
     }
 }
 
 /// Stored secrets are kept only if they go to the same addresses as before. Otherwise someone who may change the config,
 /// but cannot read the secrets, could have them sent to their own server.
-fn over_stored(
+pub(super) fn over_stored(
     stored: &Connection,
     config: &PoolConfig,
     given: Secrets,

@@ -5,7 +5,8 @@ use domain::input::Invalid;
 use host::secret::{KeyringError, Unopenable};
 use kube::KubeError;
 
-use crate::backend::NoHarness;
+use crate::backend::oidc::JwtError;
+use crate::backend::{NoHarness, TestResult};
 use crate::config::ConfigError;
 use crate::engine::{DispatchError, EngineError};
 use crate::store::StoreError;
@@ -28,6 +29,18 @@ pub enum ServiceError {
     ExpiredForAdmission,
     #[error("the workspace already has {0} tokens, which is the limit")]
     TooManyTokens(usize),
+    #[error("the workspace already has {0} trusts, which is the limit")]
+    TooManyTrusts(usize),
+    #[error("the token already has {0} unused sign-in codes, which is the limit")]
+    TooManyCodes(usize),
+    #[error(transparent)]
+    Jwt(#[from] JwtError),
+    #[error("the sign-in code has been used or has expired, or the token that made it has")]
+    InvalidCode,
+    #[error("Cloudflare Access's header signs in only pages of this Worker's own origin")]
+    ForeignOrigin,
+    #[error("the workspace already has {0} webhooks, which is the limit")]
+    TooManyWebhooks(usize),
 
     #[error(transparent)]
     Invalid(#[from] Invalid),
@@ -49,6 +62,10 @@ pub enum ServiceError {
     Config(#[from] ConfigError),
     #[error("the workspace has no connection")]
     NoConnection,
+    #[error("nothing was written, as {}", .0.map_or("there is no connection".to_owned(), |it| format!("the connection is now at version {it}")))]
+    ConnectionChanged(Option<u64>),
+    #[error("nothing was written, as the new connection failed its test: {}", .0.message)]
+    TestFailed(Box<TestResult>),
     #[error("the workspace's connection is a manifest pool, which has no cluster to apply to")]
     NotACluster,
     #[error(transparent)]

@@ -4,6 +4,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine as _};
+use domain::event::{Event, EventKind};
 use domain::ids::{JobId, RunId};
 use domain::input::Invalid;
 use domain::lifecycle::{DEFAULT_IMAGE, Delivery, Job, Run, Runner, StageName};
@@ -36,6 +37,8 @@ pub struct HarnessCall {
     pub job: Option<JobId>,
     /// The rest of the query, each as a percent-encoded `name=value`.
     pub parameters: Vec<String>,
+    /// What the event log says of it.
+    pub event: Option<EventKind>,
 }
 
 /// It holds the cluster's or the pool's credentials, so it must never reach a caller.
@@ -151,7 +154,7 @@ impl Grants {
         }
         let run = self.engine.read(|state| Ok(state.runs().run_in_memory(&job.run).cloned()))?;
         // The harness drops old jobs' output to make room, so a whole saved copy is the better source.
-        let is_saved_whole = self.jobs.extras(caller, &job)?.output.is_some_and(|output| output.is_whole());
+        let is_saved_whole = self.jobs.saved_output(&job)?.is_some_and(|output| output.is_whole());
         let source = match run.as_ref().and_then(|run| runner_that_has(&job, run)).filter(|_| !is_saved_whole) {
             Some(runner) => OutputSource::Harness(self.grant(caller, &job.run, runner, call).await?),
             None if is_unstarted(&job) => OutputSource::NotStarted,
@@ -188,6 +191,10 @@ impl Grants {
         let target = if query.is_empty() { call.path.to_owned() } else { format!("{}?{query}", call.path) };
         let request = backend.harness_request(&name, call.method, &target).await?;
         self.keep_alive(caller, &runs::current(&self.engine, id)?, runner.spec.timeouts.idle)?;
+        if let Some(kind) = call.event {
+            let event = Event { run: Some(id.clone()), ..Event::by(&caller.actor(), self.host.now(), kind) };
+            self.engine.commit(Vec::new(), &[event])?;
+        }
         Ok(Grant { request, lease: Lease { token: caller.hash.0, run: id.clone(), name } })
     }
 

@@ -1,12 +1,27 @@
 //! The key `edgepool` of a job's view, which a harness cannot set.
 
+use domain::labels::Labels;
 use serde::Serialize;
 
 use crate::store::outputs::Output;
 
-#[derive(Default, Serialize)]
+#[derive(Serialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(rename_all = "camelCase")]
 pub struct JobExtras {
+    pub labels: Labels,
+    /// `admin`, or the id of the token that dispatched it. Absent for a job from before that was recorded.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub created_by: Option<String>,
+    /// That token's name.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub created_by_name: Option<String>,
+    /// With its secrets masked. It needs the pool's `recordCommands`, and is hidden from tokens that only read.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub command: Option<Vec<String>>,
+    /// Set if the command's last words were not recorded, as it is over 16 KiB.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub command_truncated: Option<bool>,
     pub notices: Vec<JobNotice>,
     /// Absent unless the job's harness keeps output. A change here does not raise `version`.
     #[serde(skip_serializing_if = "Option::is_none")]

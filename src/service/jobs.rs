@@ -5,16 +5,16 @@ use std::time::Duration;
 
 use domain::exec_spec::NOT_SUPPORTED;
 use domain::ids::JobId;
-use domain::lifecycle::{Delivery, Job, JobState, Runner, StageName, StopCause};
+use domain::lifecycle::{Delivery, Job, JobState, Runner, StageName};
 use domain::time::Timestamp;
 use host::{Host, Log};
 use serde::Serialize;
 use serde_json::json;
 
-use super::job_extras::JobExtras;
+use super::job_extras::{JobExtras, SavedOutput};
 use super::new_job::NewJob;
-use super::runs::{Runs, add_queue_position};
-use super::{Caller, Entry, Permission, ServiceError};
+use super::runs::Runs;
+use super::{Caller, Entry, Filter, Permission, ServiceError};
 use crate::engine::Engine;
 use crate::store::{Store, jobs};
 
@@ -65,14 +65,14 @@ impl Jobs {
         wait: Duration,
         request_id: &str,
     ) -> Result<(Job, bool), ServiceError> {
-        let (request, spec) = new_job.check(self.host.now())?;
+        let (request, spec) = new_job.check(caller, self.host.now())?;
         caller.require_for(Permission::Dispatch, &request.run.id)?;
         caller.require_job_id(&request.job)?;
         // A repeat goes through the engine too, because the first attempt may have failed to set the alarm.
         let is_new = self.engine.update(|state| match self.store.job(&request.job)? {
             Some(known) if known.run == request.run.id => Ok(false),
             Some(_) => Err(ServiceError::JobOfOtherRun),
-            None => Ok(state.dispatch(caller.actor(), &request, spec).map(|()| true)?),
+            None => Ok(state.dispatch(&caller.actor(), &request, spec).map(|()| true)?),
         })?;
         let fields = json!({"requestId": request_id, "runId": request.run.id, "jobId": request.job, "isNew": is_new});
         self.log.write("dispatch", fields);
@@ -116,9 +116,12 @@ impl Jobs {
         }
         let (deadline, is_pod) =
             (self.host.now() + STOP_TIME, self.is_runner(&job, |it| it.placement.pod().is_some())?);
-        self.edit(caller, &job, |job| {
-            job.request_stop(StopCause::Caller);
-            job.watch_until(deadline);
+        self.engine.update(|state| {
+            let changed = state.change_run(&caller.actor(), &job.run, |run, step| {
+                run.request_stop(id, step);
+                run.job_mut(id).into_iter().for_each(|job| job.watch_until(deadline));
+            });
+            changed.map_err(ServiceError::from)
         })?;
         // A manifest pool does not say when it will act on a stop, so there is no point in waiting for the job's end.
         let is_enough = |job: &Job| Ok(!is_pod && job.stop.as_ref().is_some_and(|stop| stop.is_delivered));
@@ -152,10 +155,39 @@ impl Jobs {
     /// What edgepool itself has to say about the job.
     pub fn extras(&self, caller: &Caller, job: &Job) -> Result<JobExtras, ServiceError> {
         caller.require_for(Permission::ReadRuns, &job.run)?;
-        let output = if job.accepted_at.is_some() { self.store.output(&job.id)? } else { None };
+        let (output, (details, command)) = (self.saved_output(job)?, self.store.job_details(&job.id)?);
         let lacks_features = job.accepted_at.is_some() && output.is_none();
         let notices = self.store.notices(&job.id)?.into_iter().filter(|it| it.code != NOT_SUPPORTED || lacks_features);
-        Ok(JobExtras { notices: notices.map(Into::into).collect(), output: output.map(Into::into) })
+        let command = match command.filter(|_| caller.require(Permission::Dispatch).is_ok()) {
+            Some(sealed) => self.engine.read(|state| Ok(state.vault().open_command(&job.id, &sealed).ok()))?,
+            None => None,
+        };
+        let (created_by, created_by_name) = details.creator.map(|actor| (actor.id, actor.name)).unzip();
+        Ok(JobExtras {
+            labels: details.labels,
+            created_by,
+            created_by_name,
+            command_truncated: command.as_ref().and_then(|command| command.is_truncated.then_some(true)),
+            command: command.map(|command| command.words),
+            notices: notices.map(Into::into).collect(),
+            output,
+        })
+    }
+
+    pub(super) fn saved_output(&self, job: &Job) -> Result<Option<SavedOutput>, ServiceError> {
+        Ok(if job.accepted_at.is_some() { self.store.output(&job.id)?.map(Into::into) } else { None })
+    }
+
+    /// Newest first, from below the job number `before`, each with its number. A pinned token sees only its own run's.
+    pub fn list(
+        &self,
+        caller: &Caller,
+        filter: Filter,
+        state: Option<JobState>,
+        (before, limit): (u64, usize),
+    ) -> Result<Vec<(u64, Job)>, ServiceError> {
+        let found = self.store.find_jobs(&caller.restrict(filter)?, state, before, limit)?;
+        found.into_iter().map(|(number, stored)| Ok((number, self.with_live_state(stored)?))).collect()
     }
 
     pub fn mark_drained(&self, caller: &Caller, job: &Job, version: u64) -> Result<(), ServiceError> {
@@ -165,15 +197,18 @@ impl Jobs {
 
     /// The job as it is now, with its place in the queue.
     pub(super) fn current(&self, id: &JobId) -> Result<Job, ServiceError> {
-        let stored = self.store.job(id)?.ok_or(ServiceError::UnknownJob)?;
+        self.with_live_state(self.store.job(id)?.ok_or(ServiceError::UnknownJob)?)
+    }
+
+    fn with_live_state(&self, stored: Job) -> Result<Job, ServiceError> {
         if stored.outcome.is_some() {
             return Ok(stored);
         }
         Ok(self.engine.read(|state| {
             let run = state.runs().find_run(&stored.run)?;
             let Some(run) = run.as_ref().and_then(|owner| owner.run()) else { return Ok(stored) };
-            let mut job = run.job(id).cloned().unwrap_or(stored);
-            add_queue_position(&mut job, run.number, state.runs().index().queue(), self.host.now());
+            let mut job = run.job(&stored.id).cloned().unwrap_or(stored);
+            job.waiting = state.explain_wait(run, job.runner, job.waiting.take());
             Ok(job)
         })?)
     }
@@ -215,7 +250,7 @@ impl Jobs {
 
     fn edit(&self, caller: &Caller, job: &Job, edit: impl FnOnce(&mut Job)) -> Result<(), ServiceError> {
         self.engine.update(|state| {
-            state.change_run(caller.actor(), &job.run, |run, _| run.job_mut(&job.id).map_or((), edit))?;
+            state.change_run(&caller.actor(), &job.run, |run, _| run.job_mut(&job.id).map_or((), edit))?;
             Ok(())
         })
     }

@@ -1,14 +1,17 @@
 //! The body of a dispatch, and its checks.
 
+use std::rc::Rc;
 use std::time::Duration;
 
-use domain::admission::{Dependency, Priority, Ticket};
+use domain::admission::{Dependency, Priority};
 use domain::ids::{JobId, RunId};
 use domain::input::Invalid;
 use domain::job_spec::{JobSpec, RawObject};
+use domain::labels::{self, Labels};
 use domain::time::Timestamp;
 use serde::Deserialize;
 
+use super::Caller;
 use crate::engine::{JobRequest, RunRequest};
 
 const MAX_OPTION_CHARS: usize = 200;
@@ -28,6 +31,8 @@ pub struct NewJob {
     options: Option<JobOptions>,
     priority: Option<Priority>,
     dependency: Option<Dependency>,
+    /// Up to 32, to find the job by. A job that starts a run gives them to the run too.
+    labels: Option<Labels>,
 }
 
 /// An empty string counts as absent.
@@ -56,8 +61,9 @@ pub struct JobOptions {
 }
 
 impl NewJob {
-    pub(super) fn check(self, now: Timestamp) -> Result<(JobRequest, JobSpec), Invalid> {
+    pub(super) fn check(self, caller: &Caller, now: Timestamp) -> Result<(JobRequest, JobSpec), Invalid> {
         let run = self.run_id()?;
+        self.labels.iter().try_for_each(labels::check)?;
         let options = self.options.unwrap_or_default();
         let timeout = seconds("options.timeoutSeconds", options.timeout_seconds)?;
         let queue_timeout = seconds("options.queueTimeoutSeconds", options.queue_timeout_seconds)?;
@@ -72,7 +78,9 @@ impl NewJob {
                 id: run,
                 image: image.clone(),
                 sizes: [instance_size, instance_type_id.clone()],
-                ticket: Ticket::new(&self.priority.unwrap_or_default(), &self.dependency.unwrap_or_default(), now),
+                ticket: caller.ticket(self.priority, self.dependency, now),
+                share: Rc::new(caller.share()),
+                labels: self.labels,
                 replaces_lost_pod: options.replace_lost_pod.unwrap_or(false),
                 requires_runner: options.require_live_run.unwrap_or(false),
                 queue_timeout,

@@ -1,14 +1,17 @@
 //! The body that opens a run, and its checks.
 
 use std::collections::BTreeMap;
+use std::rc::Rc;
 
-use domain::admission::{Dependency, Priority, Ticket};
+use domain::admission::{Dependency, Priority};
 use domain::ids::RunId;
 use domain::input::Invalid;
+use domain::labels::{self, Labels};
 use domain::time::Timestamp;
 use domain::variables::Variables;
 use serde::Deserialize;
 
+use super::Caller;
 use super::new_job::{seconds, word};
 use crate::engine::RunRequest;
 
@@ -19,6 +22,8 @@ pub struct NewRun {
     options: Option<RunOptions>,
     priority: Option<Priority>,
     dependency: Option<Dependency>,
+    /// Up to 32, to find the run by. They replace any that it has.
+    labels: Option<Labels>,
     /// Variables for each `exec` job and terminal of the run. Giving this or `secretEnv` replaces both.
     env: Option<BTreeMap<String, String>>,
     /// The same, but the values are masked in jobs' output. No view shows either.
@@ -43,7 +48,13 @@ pub struct RunOptions {
 }
 
 impl NewRun {
-    pub(super) fn check(self, id: RunId, now: Timestamp) -> Result<(RunRequest, Option<Variables>), Invalid> {
+    pub(super) fn check(
+        self,
+        caller: &Caller,
+        id: RunId,
+        now: Timestamp,
+    ) -> Result<(RunRequest, Option<Variables>), Invalid> {
+        self.labels.iter().try_for_each(labels::check)?;
         let options = self.options.unwrap_or_default();
         let request = RunRequest {
             id,
@@ -52,7 +63,9 @@ impl NewRun {
                 word("options.instanceSize", options.instance_size)?,
                 word("options.instanceTypeId", options.instance_type_id)?,
             ],
-            ticket: Ticket::new(&self.priority.unwrap_or_default(), &self.dependency.unwrap_or_default(), now),
+            ticket: caller.ticket(self.priority, self.dependency, now),
+            share: Rc::new(caller.share()),
+            labels: self.labels,
             replaces_lost_pod: options.replace_lost_pod.unwrap_or(false),
             requires_runner: false,
             queue_timeout: seconds("options.queueTimeoutSeconds", options.queue_timeout_seconds)?,

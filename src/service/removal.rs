@@ -84,7 +84,7 @@ impl Removal {
         then: impl Fn(&mut State) -> Result<(), StoreError>,
     ) -> Result<(), ServiceError> {
         let release_batch = |state: &mut State| -> Result<bool, ServiceError> {
-            let is_done = state.disconnect_some(caller.actor(), why)?;
+            let is_done = state.disconnect_some(&caller.actor(), why)?;
             if is_done {
                 then(state)?;
             }

@@ -3,14 +3,12 @@
 use std::rc::Rc;
 use std::time::Duration;
 
-use domain::admission::Queue;
 use domain::ids::RunId;
-use domain::lifecycle::{Job, JobState, Phase, Run, Runner, RunnerId, Waiting};
-use domain::time::Timestamp;
+use domain::lifecycle::{Job, Phase, Run, Runner, Waiting};
 use host::Host;
 
 use super::new_run::NewRun;
-use super::{Caller, Permission, ServiceError};
+use super::{Caller, Details, Filter, Permission, ServiceError};
 use crate::engine::{Engine, State};
 use crate::store::Store;
 
@@ -34,10 +32,10 @@ impl Runs {
         wait: Duration,
     ) -> Result<(Run, bool), ServiceError> {
         caller.require_for(Permission::Dispatch, &id)?;
-        let (request, variables) = new_run.check(id, self.host.now())?;
+        let (request, variables) = new_run.check(caller, id, self.host.now())?;
         let is_new = self
             .engine
-            .update(|state| Ok::<_, ServiceError>(state.open_run(caller.actor(), &request, variables)?))?;
+            .update(|state| Ok::<_, ServiceError>(state.open_run(&caller.actor(), &request, variables)?))?;
         let run = self.wait_for(&request.id, wait, |run| !run.runners.iter().any(Runner::is_starting)).await?;
         Ok((run, is_new))
     }
@@ -74,19 +72,20 @@ impl Runs {
     pub fn list(
         &self,
         caller: &Caller,
-        phase: Option<Phase>,
-        before: u64,
-        limit: usize,
+        filter: Filter,
+        phase_and_failure: (Option<Phase>, bool),
+        (before, limit): (u64, usize),
     ) -> Result<Vec<Run>, ServiceError> {
-        caller.require(Permission::ReadRuns)?;
-        let is_wanted = |run: &Run| run.number < before && phase.is_none_or(|phase| phase == run.phase());
-        let stored = match caller.pinned_run() {
-            Some(pinned) => self.store.run(pinned)?.into_iter().filter(is_wanted).collect(),
-            None => self.store.runs(phase, before, limit)?,
-        };
+        let stored = self.store.find_runs(&caller.restrict(filter)?, phase_and_failure, before, limit)?;
         // A stored run lacks its unfinished jobs, and so would look idle.
         let live = |state: &State, run: Run| state.runs().run_in_memory(&run.id).cloned().unwrap_or(run);
         Ok(self.engine.read(|state| Ok(stored.into_iter().map(|run| live(state, run)).collect()))?)
+    }
+
+    /// Also whether any of its jobs failed or was lost.
+    pub fn details(&self, caller: &Caller, run: &Run) -> Result<(Details, bool), ServiceError> {
+        caller.require_for(Permission::ReadRuns, &run.id)?;
+        Ok(self.store.run_details(run.number)?)
     }
 
     /// The run's latest jobs, ended ones included, newest first.
@@ -95,7 +94,7 @@ impl Runs {
         Ok(self.engine.read(|state| {
             let mut jobs = self.store.jobs_of(run, limit)?;
             for job in &mut jobs {
-                add_queue_position(job, run.number, state.runs().index().queue(), self.host.now());
+                job.waiting = state.explain_wait(run, job.runner, job.waiting.take());
             }
             Ok(jobs)
         })?)
@@ -107,16 +106,14 @@ impl Runs {
         let Some(runner) = run.runners.iter().find(|runner| runner.is_opened && runner.is_starting()) else {
             return Ok(None);
         };
-        let id = RunnerId { owner: run.number, runner: runner.number };
-        let position = self.engine.read(|state| Ok(state.runs().index().queue().position(&id, self.host.now())))?;
-        Ok(runner.waiting().map(|waiting| Waiting { position, ..waiting }))
+        Ok(self.engine.read(|state| Ok(state.explain_wait(run, runner.number, runner.waiting())))?)
     }
 
     /// Restarts the idle timeout. It does not bring back a run that has ended.
     pub fn keep_alive(&self, caller: &Caller, id: &RunId) -> Result<Run, ServiceError> {
         caller.require_for(Permission::Dispatch, id)?;
         self.engine.update(|state| {
-            let changed = state.change_run(caller.actor(), id, |run, step| {
+            let changed = state.change_run(&caller.actor(), id, |run, step| {
                 if run.runners.iter().any(|runner| runner.placement.is_active()) {
                     run.active_at = step.now;
                 }
@@ -130,7 +127,7 @@ impl Runs {
     pub fn release(&self, caller: &Caller, id: &RunId) -> Result<bool, ServiceError> {
         caller.require_for(Permission::Dispatch, id)?;
         self.engine.update(|state| {
-            Ok(state.change_run(caller.actor(), id, |run, step| run.release("its run was released", step))?)
+            Ok(state.change_run(&caller.actor(), id, |run, step| run.release("its run was released", step))?)
         })
     }
 }
@@ -138,11 +135,4 @@ impl Runs {
 pub(super) fn current(engine: &Engine, id: &RunId) -> Result<Run, ServiceError> {
     let owner = engine.read(|state| state.runs().find_run(id))?;
     owner.and_then(|owner| owner.run().cloned()).ok_or(ServiceError::UnknownRun)
-}
-
-/// The place changes with every other run, so it is not stored.
-pub(super) fn add_queue_position(job: &mut Job, run_number: u64, queue: &Queue<RunnerId>, now: Timestamp) {
-    if let Some(waiting) = job.waiting.as_mut().filter(|_| job.state == JobState::Queued) {
-        waiting.position = queue.position(&RunnerId { owner: run_number, runner: job.runner }, now);
-    }
 }

@@ -5,11 +5,12 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use domain::input::Invalid;
+use futures_util::future::OptionFuture;
 use host::outbound::Outbound;
 use host::secret::Secrets;
 use kube::KubeClient;
 use kube::apply::ApplyReport;
-use kube::apply::setup::PoolObjects;
+use kube::apply::setup::{PoolObjects, QUOTA_NAME};
 use kube::secret_keys::API_TOKEN;
 use serde::Deserialize;
 use serde_json::Value;
@@ -17,7 +18,9 @@ use serde_json::Value;
 use super::applies::{Applies, one_off_token};
 use super::connection_tests::ConnectionTests;
 use super::connections::{Connections, Registered};
+use super::precondition::Precondition;
 use super::{Caller, Permission, ServiceError, TestResult};
+use crate::backend::kubernetes::quota::Quotas;
 use crate::config::{BackendConfig, Checked};
 
 /// A new RoleBinding and a new namespace's default ServiceAccount take a moment to reach every apiserver.
@@ -35,7 +38,8 @@ pub struct SetupRequest {
     secrets: Option<Secrets>,
     /// An administrator's bearer token, which is never stored. Without it, the answer is the YAML to apply by hand.
     token: Option<String>,
-    /// The ResourceQuota's amounts by resource. `pods` defaults to twice the sum of `maxRuns` and the warm pods.
+    /// The ResourceQuota's amounts by resource. Those that it has and that are not given stay. For a new one, `pods`
+    /// defaults to twice the sum of `maxRuns` and the warm pods.
     quota: Option<BTreeMap<String, Value>>,
     /// Predicts each operation, and neither changes the cluster nor registers a connection.
     dry_run: Option<bool>,
@@ -66,35 +70,58 @@ impl Setup {
         Self { outbound, applies, connections, tests }
     }
 
-    pub async fn run(&self, caller: &Caller, request: SetupRequest) -> Result<SetupOutcome, ServiceError> {
+    pub async fn run(
+        &self,
+        caller: &Caller,
+        request: SetupRequest,
+        precondition: &Precondition,
+    ) -> Result<SetupOutcome, ServiceError> {
         caller.require(Permission::Manage)?;
+        let stored = self.connections.current(caller)?;
+        precondition.check(stored.as_deref())?;
         let Checked { config, notices } = self.connections.check(&request.config)?;
         let (BackendConfig::Cluster(cluster), "kubernetes") = (&config.backend, config.kind()) else {
             let message = "must be kubernetes, as set-up connects with a ServiceAccount's token";
             return Err(Invalid::at("config.kind", message).into());
         };
-        let objects = PoolObjects::new(&cluster.needs(config.limits.max_runs), &request.quota.unwrap_or_default())?;
+        let (needs, given) = (cluster.needs(config.limits.max_runs), request.quota.unwrap_or_default());
+        // Bad amounts are refused before the cluster is asked.
+        PoolObjects::new(&needs, &given)?;
+        let objects_for = async |client: Option<&KubeClient>| {
+            let quotas = OptionFuture::from(client.map(|client| Quotas::read(client, &cluster.namespace))).await;
+            let quotas = quotas.and_then(Result::ok);
+            let mut amounts = quotas.as_ref().map(|quotas| quotas.amounts_of(QUOTA_NAME)).unwrap_or_default();
+            amounts.extend(given.clone());
+            let mut objects = PoolObjects::new(&needs, &amounts)?;
+            objects.preserves_quota = quotas.is_none() && given.is_empty();
+            Ok::<_, Invalid>(objects)
+        };
         let Some(admin_token) = one_off_token(request.token.as_deref())? else {
-            return Ok(SetupOutcome::Yaml(objects.yaml));
+            let same_site = stored.as_ref().filter(|stored| stored.site == config.site());
+            return Ok(SetupOutcome::Yaml(
+                objects_for(same_site.and_then(|it| Some(&it.cluster()?.client))).await?.yaml,
+            ));
         };
         let (secrets, dry_run) = (request.secrets.unwrap_or_default(), request.dry_run.unwrap_or_default());
         let admin_secrets = secrets.clone().with(API_TOKEN, &admin_token);
         config.check_secrets(&admin_secrets)?;
         let admin = KubeClient::new(self.outbound.clone(), cluster.endpoint(admin_secrets));
+        let objects = objects_for(Some(&admin)).await?;
         let apply = async move |cancelled| objects.apply(admin, dry_run, cancelled).await;
-        let (report, token) = self.applies.run(None, 0, apply).await??;
-        self.applies.log_report(&report, dry_run);
+        let (report, token) = self.applies.run(caller, None, (0, dry_run), apply).await?;
         let Some(token) = token else { return Ok(SetupOutcome::NotConnected(report)) };
 
         let secrets = secrets.with(API_TOKEN, &token);
-        let registered = self.connections.save(caller, config, secrets.clone(), notices)?;
+        precondition.check(self.connections.current(caller)?.as_deref())?;
+        let mut registered = self.connections.save(caller, config, secrets.clone(), notices)?;
         let mut pauses = PAUSES_BETWEEN_TESTS.into_iter();
         loop {
             let test = self.tests.run(&registered.0.config, secrets.clone(), false).await?;
-            match pauses.next().filter(|_| !test.ok) {
-                Some(pause) => self.outbound.host.sleep(pause).await,
-                None => return Ok(SetupOutcome::Connected(report, registered, test)),
-            }
+            let Some(pause) = pauses.next().filter(|_| !test.ok) else {
+                registered.1.extend(test.notices.clone());
+                return Ok(SetupOutcome::Connected(report, registered, test));
+            };
+            self.outbound.host.sleep(pause).await;
         }
     }
 }

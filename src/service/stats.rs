@@ -10,10 +10,11 @@ use domain::time::Timestamp;
 use host::Host;
 use serde::Serialize;
 
+use super::drains::DrainStatus;
 use super::removal::AbandonedPod;
 use super::{Caller, Permission, ServiceError};
 use crate::engine::{Engine, State};
-use crate::store::{self, Store, StoreError};
+use crate::store::{self, Store};
 
 const MAX_PODS_LISTED: usize = 200;
 
@@ -23,6 +24,9 @@ const MAX_PODS_LISTED: usize = 200;
 pub struct PoolStats {
     slots: Slots,
     queue: QueueStats,
+    /// Present while the pool is being drained.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    drain: Option<DrainStatus>,
     warm_pods: WarmStats,
     start_times: StartTimes,
     /// Jobs that ended in the last 24 hours, by state.
@@ -137,6 +141,7 @@ impl Stats {
             Ok(PoolStats {
                 slots: Slots { used: index.slots_used(), max: limits.max_runs },
                 queue: QueueStats { waiting: index.queue().len(), max: limits.max_queued_runs },
+                drain: state.drain().map(|_| DrainStatus::of(state)),
                 warm_pods: warm_stats(state),
                 start_times: start_times(each(self.store.starts()?)),
                 ended_jobs,
@@ -144,16 +149,12 @@ impl Stats {
                 overdue_deletes: overdue_deletes(state),
                 abandoned_pods: each(self.store.abandoned_pods(now, MAX_PODS_LISTED)?),
                 token_expires_at: current.and_then(|connection| connection.cluster()?.client.token_expiry()),
-                secrets_key: self.key_stats(state.key_id())?,
+                secrets_key: KeyStats {
+                    id: hex::encode(state.vault().key_id()),
+                    sealed_with_other_keys: state.sealed_with_other_keys()?,
+                },
             })
         })?)
-    }
-
-    fn key_stats(&self, key_id: [u8; 4]) -> Result<KeyStats, StoreError> {
-        let connections = self.store.connections()?.iter().filter(|it| !it.secrets.0.starts_with(&key_id)).count();
-        let specs = self.store.specs_under_other_keys(&key_id)?.len();
-        let variables = self.store.variables_under_other_keys(&key_id)?.len();
-        Ok(KeyStats { id: hex::encode(key_id), sealed_with_other_keys: connections + specs + variables })
     }
 }
 

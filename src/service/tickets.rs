@@ -1,6 +1,6 @@
 //! Tickets: short-lived links to a terminal or a port, for a browser, which cannot set headers on a link or a WebSocket.
 //!
-//! A ticket is its own record, sealed with `SECRETS_KEY`, so nothing is stored.
+//! A ticket is its own record, sealed with `SECRETS_KEY`, so only the event of its creation is stored.
 
 use std::num::NonZeroU16;
 use std::rc::Rc;
@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use base64::Engine as _;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
+use domain::event::{Event, EventKind};
 use domain::ids::RunId;
 use domain::input::Invalid;
 use domain::time::Timestamp;
@@ -88,12 +89,14 @@ impl Tickets {
         if (request.terminal == Some(true)) == request.port.is_some() {
             return Err(Invalid::at("", "must have either `terminal: true` or a `port`").into());
         }
-        let wanted_expiry = self.host.now() + Duration::from_secs(seconds.into());
-        let expires_at = caller.token.as_ref().and_then(|it| it.expires_at).unwrap_or(wanted_expiry).min(wanted_expiry);
+        let expires_at = caller.within_own_life(self.host.now() + Duration::from_secs(seconds.into()));
         let (image, generation) = self.find_pod(id, request.image.as_deref())?;
         let record: Record = (Destination { run: id.clone(), image, port: request.port }, generation, expires_at);
         let plain = [caller.hash.0.as_slice(), &serde_json::to_vec(&record).unwrap_or_default()].concat();
         let (keyring, context) = self.sealing()?;
+        let created = EventKind::TicketCreated { port: request.port.map(NonZeroU16::get) };
+        let event = Event { run: Some(id.clone()), ..Event::by(&caller.actor(), self.host.now(), created) };
+        self.engine.commit(Vec::new(), &[event])?;
         Ok((BASE64_URL_SAFE_NO_PAD.encode(keyring.seal(&context, &plain, self.host.random()).0), expires_at))
     }
 

@@ -5,25 +5,27 @@ use std::rc::Rc;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
-use base64::Engine;
+use base64::Engine as _;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
-use domain::event::{Event, EventKind};
-use domain::ids::{RunId, check_length};
+use domain::event::{Actor, Event, EventKind};
+use domain::ids::RunId;
 use domain::input::Invalid;
-use domain::token::{Scope, Token};
+use domain::time::Timestamp;
+use domain::token::{Rights, Scope, Token, check_name};
 use futures_util::future::{Either, pending, select};
 use futures_util::{FutureExt, StreamExt, stream};
 use host::secret::{KeyringError, TokenHash};
-use host::{ByteStream, Host, NetworkError};
+use host::{ByteStream, Host, NetworkError, Statement};
 use serde::Deserialize;
 
 use super::admission::TOKEN_GRACE;
 use super::{Caller, Permission, ServiceError};
 use crate::config::Settings;
-use crate::engine::Waiters;
+use crate::engine::{Engine, Waiters};
 use crate::store::workspace::WorkspaceRow;
 use crate::store::{Store, tokens};
 
+/// Those from sign-ins count apart, for each parent.
 const MAX_TOKENS: usize = 10_000;
 /// A timer cannot be set for more than 24 days, so a later expiry is awaited in steps.
 const LONGEST_SLEEP: Duration = Duration::from_hours(24);
@@ -42,39 +44,25 @@ pub struct NewToken {
     execution_id: Option<String>,
     /// The token may dispatch only jobs whose ids start with this. Give one to every pinned token.
     job_id_prefix: Option<String>,
+    /// The most slots that its runs may hold at once. Further runs queue, and hold up no other caller.
+    max_runs: Option<u32>,
+    /// A higher priority, boosts and dependency included, is lowered to this.
+    max_priority: Option<i64>,
 }
 
-impl NewToken {
-    fn check(&self) -> Result<(), Invalid> {
-        let is_pinned = self.run_id.is_some() || self.execution_id.is_some() || self.job_id_prefix.is_some();
-        let (field, message) = if !(1..=120).contains(&self.name.trim().chars().count()) {
-            ("name", "must be 1 to 120 characters long")
-        } else if !(1..=4).contains(&self.scopes.len()) {
-            ("scopes", "must list one to four of read, dispatch, manage and admission")
-        } else if self.ttl_seconds == Some(0) {
-            ("ttlSeconds", "must be at least 1")
-        } else if let Some(Err(fault)) = self.execution_id.as_deref().map(check_length) {
-            ("executionId", fault)
-        } else if let Some(Err(fault)) = self.job_id_prefix.as_deref().map(check_length) {
-            ("jobIdPrefix", fault)
-        } else if is_pinned && self.scopes.contains(&Scope::Manage) {
-            ("scopes", "must not hold manage on a pinned token, which could then make itself an unpinned one")
-        } else if self.execution_id.is_some()
-            && self.run_id.is_none()
-            && self.scopes.iter().any(|it| *it != Scope::Admission)
-        {
-            ("scopes", "must be admission alone with executionId; add runId to pin the other scopes too")
-        } else {
-            return Ok(());
-        };
-        Err(Invalid::at(field, message))
-    }
+/// A token that is about to be made.
+pub(super) struct Issue {
+    pub name: String,
+    pub rights: Rights,
+    pub expires_at: Option<Timestamp>,
+    pub parent: Option<Actor>,
 }
 
 pub struct Tokens {
     host: Rc<dyn Host>,
     store: Store,
     row: Rc<WorkspaceRow>,
+    engine: Rc<Engine>,
     admin_token: Option<TokenHash>,
     keyring_error: Option<KeyringError>,
     /// The open requests, by their token's id or `admin`.
@@ -82,9 +70,15 @@ pub struct Tokens {
 }
 
 impl Tokens {
-    pub(super) fn new(host: Rc<dyn Host>, store: Store, row: Rc<WorkspaceRow>, settings: &Settings) -> Self {
+    pub(super) fn new(
+        host: Rc<dyn Host>,
+        store: Store,
+        row: Rc<WorkspaceRow>,
+        engine: Rc<Engine>,
+        settings: &Settings,
+    ) -> Self {
         let (admin_token, keyring_error) = (settings.admin_token, settings.keyring.as_ref().err().cloned());
-        Self { host, store, row, admin_token, keyring_error, open_requests: Waiters::default() }
+        Self { host, store, row, engine, admin_token, keyring_error, open_requests: Waiters::default() }
     }
 
     /// Accepts the admin's token, or one of this workspace that has not expired.
@@ -106,9 +100,14 @@ impl Tokens {
         self.identify_hash(bearer.map(TokenHash::of))
     }
 
-    fn identify_hash(&self, hash: Option<TokenHash>) -> Result<Caller, ServiceError> {
+    /// Nobody gets in until the deployment has both of its secrets. Returns the admin's.
+    pub(super) fn require_settings(&self) -> Result<TokenHash, ServiceError> {
         let admin_token = self.admin_token.ok_or(ServiceError::AuthNotConfigured)?;
-        self.keyring_error.clone().map_or(Ok(()), Err)?;
+        Ok(self.keyring_error.clone().map_or(Ok(admin_token), Err)?)
+    }
+
+    fn identify_hash(&self, hash: Option<TokenHash>) -> Result<Caller, ServiceError> {
+        let admin_token = self.require_settings()?;
         let hash = hash.ok_or(ServiceError::Unauthenticated)?;
         if hash == admin_token {
             return Ok(Caller { token: None, hash });
@@ -151,39 +150,47 @@ impl Tokens {
 
     async fn until_invalid(&self, caller: &Caller) {
         let expired = async {
-            let Some(expiry) = caller.token.as_ref().and_then(|token| token.expires_at) else { return pending().await };
+            let Some(expiry) = caller.expires_at() else { return pending().await };
             while !self.has_expired(caller) {
                 self.host.sleep(expiry.since(self.host.now()).min(LONGEST_SLEEP)).await;
             }
         };
-        select(pin!(self.open_requests.wait(&caller.actor().to_owned())), pin!(expired)).await;
+        select(pin!(self.open_requests.wait(&caller.actor().id)), pin!(expired)).await;
     }
 
     /// Returns the token's record and its secret. The secret is never stored.
     pub fn create(&self, caller: &Caller, request: NewToken) -> Result<(Token, String), ServiceError> {
         caller.require(Permission::Manage)?;
-        request.check()?;
-        let now = self.host.now();
-        if self.store.token_count(now)? >= MAX_TOKENS {
+        let NewToken { name, scopes, ttl_seconds, run_id, execution_id, job_id_prefix, max_runs, max_priority } =
+            request;
+        let (name, rights) =
+            (check_name(&name)?, Rights { scopes, run_id, execution_id, job_id_prefix, max_runs, max_priority });
+        rights.check()?;
+        if ttl_seconds == Some(0) {
+            return Err(Invalid::at("ttlSeconds", "must be at least 1").into());
+        }
+        let wanted_expiry = ttl_seconds.map(|seconds| self.host.now() + Duration::from_secs(seconds.into()));
+        let expires_at = wanted_expiry.into_iter().chain(caller.expires_at()).min();
+        self.issue(&caller.actor(), Issue { name, rights, expires_at, parent: None }, Vec::new())
+    }
+
+    /// Commits the token together with `writes`.
+    pub(super) fn issue(
+        &self,
+        by: &Actor,
+        issue: Issue,
+        mut writes: Vec<Statement>,
+    ) -> Result<(Token, String), ServiceError> {
+        let (Issue { name, rights, expires_at, parent }, now) = (issue, self.host.now());
+        if self.store.token_count(parent.as_ref().map(|parent| parent.id.as_str()), now)? >= MAX_TOKENS {
             return Err(ServiceError::TooManyTokens(MAX_TOKENS));
         }
-        let wanted_expiry = request.ttl_seconds.map(|seconds| now + Duration::from_secs(seconds.into()));
-        let callers_expiry = caller.token.as_ref().and_then(|token| token.expires_at);
         let secret = format!("ep_{}", BASE64_URL_SAFE_NO_PAD.encode(self.host.random::<32>()));
-        let token = Token {
-            id: format!("tok_{}", hex::encode(self.host.random::<8>())),
-            name: request.name.trim().to_owned(),
-            scopes: request.scopes,
-            created_at: now,
-            created_by: Some(caller.actor().to_owned()),
-            expires_at: wanted_expiry.into_iter().chain(callers_expiry).min(),
-            run_id: request.run_id,
-            execution_id: request.execution_id,
-            job_id_prefix: request.job_id_prefix,
-        };
-        let writes = vec![tokens::delete_expired(now, TOKEN_GRACE), tokens::insert(TokenHash::of(&secret), &token)];
-        self.store
-            .commit(writes, &[Event::by(caller.actor(), now, EventKind::TokenCreated { token: token.id.clone() })])?;
+        let id = format!("tok_{}", hex::encode(self.host.random::<8>()));
+        let token = Token { id, name, created_at: now, created_by: Some(by.id.clone()), expires_at, parent, rights };
+        writes.extend([tokens::delete_expired(now, TOKEN_GRACE), tokens::insert(TokenHash::of(&secret), &token)]);
+        let created = EventKind::TokenCreated { token: token.actor(), scopes: token.rights.scopes.clone(), expires_at };
+        self.engine.commit(writes, &[Event::by(by, now, created)])?;
         Ok((token, secret))
     }
 
@@ -195,10 +202,27 @@ impl Tokens {
     pub fn revoke(&self, caller: &Caller, id: &str) -> Result<(), ServiceError> {
         caller.require(Permission::Manage)?;
         if self.store.has_token(id)? {
-            let event = Event::by(caller.actor(), self.host.now(), EventKind::TokenRevoked { token: id.to_owned() });
-            self.store.commit(vec![tokens::delete(id)], &[event])?;
-            self.open_requests.wake(&id.to_owned());
+            self.revoke_family(id, Vec::new(), caller, EventKind::TokenRevoked { token: id.to_owned() })?;
         }
+        Ok(())
+    }
+
+    /// Revokes the token of this id and those whose parent it is, in one commit with `writes` and the event.
+    pub(super) fn revoke_family(
+        &self,
+        id: &str,
+        mut writes: Vec<Statement>,
+        caller: &Caller,
+        event: EventKind,
+    ) -> Result<(), ServiceError> {
+        let revoked = self.store.token_with_children(id)?;
+        writes.push(tokens::delete_with_children(id));
+        self.store.commit(writes, &[Event::by(&caller.actor(), self.host.now(), event)])?;
+        for token in &revoked {
+            self.open_requests.wake(token);
+        }
+        // Not `Engine::commit`: a revocation must hold even while the engine cannot be loaded.
+        self.engine.advance();
         Ok(())
     }
 

@@ -8,19 +8,26 @@ use host::{Host, Log};
 
 use super::admission::Admission;
 use super::applies::Applies;
+use super::connection_changes::ConnectionChanges;
 use super::connection_tests::ConnectionTests;
 use super::connections::Connections;
+use super::drains::Drains;
+use super::events::Events;
 use super::grants::Grants;
 use super::jobs::Jobs;
 use super::logs::Logs;
+use super::metrics::Metrics;
 use super::removal::Removal;
 use super::runs::Runs;
 use super::saved_output::SavedOutputs;
 use super::setup::Setup;
+use super::sign_in_codes::SignInCodes;
 use super::stats::Stats;
 use super::tickets::Tickets;
 use super::tokens::Tokens;
+use super::trusts::Trusts;
 use super::uploads::Uploads;
+use super::webhooks::Webhooks;
 use super::workspaces::Workspaces;
 use crate::config::Settings;
 use crate::engine::{Alarm, Engine, EngineParts, Input, Inputs};
@@ -34,7 +41,10 @@ pub struct Workspace {
     pub uploads: Uploads,
     pub workspaces: Workspaces,
     pub tokens: Rc<Tokens>,
+    pub trusts: Trusts,
+    pub sign_in_codes: SignInCodes,
     pub connections: Rc<Connections>,
+    pub connection_changes: ConnectionChanges,
     pub connection_tests: Rc<ConnectionTests>,
     pub setup: Setup,
     pub jobs: Rc<Jobs>,
@@ -44,6 +54,10 @@ pub struct Workspace {
     pub grants: Grants,
     pub tickets: Tickets,
     pub stats: Stats,
+    pub metrics: Metrics,
+    pub drains: Drains,
+    pub events: Events,
+    pub webhooks: Webhooks,
     pub applies: Rc<Applies>,
     pub admission: Admission,
     engine: Rc<Engine>,
@@ -67,25 +81,44 @@ impl Workspace {
             alarm: alarm.clone(),
             inputs,
         }));
-        let tokens = Rc::new(Tokens::new(host.clone(), store.clone(), row.clone(), &settings));
+        let tokens = Rc::new(Tokens::new(host.clone(), store.clone(), row.clone(), engine.clone(), &settings));
         let removal = Removal::new(host.clone(), store.clone(), engine.clone());
         let connections =
             Rc::new(Connections::new(host.clone(), settings.clone(), row.clone(), engine.clone(), removal.clone()));
         let policy = settings.url_policy.clone();
-        let connection_tests =
-            Rc::new(ConnectionTests::new(outbound.clone(), policy, row.clone(), engine.clone(), connections.clone()));
-        let applies = Rc::new(Applies::new(outbound.clone(), log.clone(), connections.clone()));
+        let connection_tests = Rc::new(ConnectionTests::new(
+            outbound.clone(),
+            policy.clone(),
+            row.clone(),
+            engine.clone(),
+            connections.clone(),
+        ));
+        let applies = Rc::new(Applies::new(outbound.clone(), engine.clone(), connections.clone()));
         let runs = Rc::new(Runs::new(host.clone(), store.clone(), engine.clone()));
         let jobs = Rc::new(Jobs::new(host.clone(), store.clone(), log.clone(), engine.clone(), runs.clone()));
         let workspace = Rc::new(Self {
             uploads: Uploads::new(host.clone()),
             workspaces: Workspaces::new(host.clone(), row.clone(), tokens.clone(), removal),
             outputs: SavedOutputs::new(outbound.clone(), store.clone(), engine.clone(), jobs.clone()),
+            trusts: Trusts::new(
+                outbound.clone(),
+                policy.clone(),
+                store.clone(),
+                row.clone(),
+                engine.clone(),
+                tokens.clone(),
+            ),
+            sign_in_codes: SignInCodes::new(host.clone(), store.clone(), row.clone(), tokens.clone()),
+            connection_changes: ConnectionChanges::new(connections.clone(), connection_tests.clone()),
             setup: Setup::new(outbound, applies.clone(), connections.clone(), connection_tests.clone()),
             grants: Grants::new(host.clone(), engine.clone(), tokens.clone(), runs.clone(), jobs.clone()),
             tickets: Tickets::new(host.clone(), settings.clone(), row.clone(), engine.clone(), tokens.clone()),
             logs: Logs::new(host.clone(), store.clone(), engine.clone()),
             stats: Stats::new(host.clone(), store.clone(), engine.clone()),
+            metrics: Metrics::new(host.clone(), store.clone(), engine.clone()),
+            drains: Drains::new(engine.clone()),
+            events: Events::new(host.clone(), store.clone()),
+            webhooks: Webhooks::new(host.clone(), store.clone(), engine.clone(), policy),
             admission: Admission::new(host.clone(), store, log.clone(), row, alarm.clone()),
             host,
             settings,

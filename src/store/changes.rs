@@ -1,22 +1,22 @@
 //! The writes for one change to a run, a warm pod or a clean-up. Only rows whose record differs are written.
 
 use domain::event::EventKind;
-use domain::lifecycle::{Attachment, Owner, Run, Step};
+use domain::lifecycle::{Attachment, JobState, Owner, Run, Step};
 use host::Statement;
 use host::secret::Sealed;
 
-use super::records::{v1, v2};
-use super::{jobs, retention, runs, stats, variables};
+use super::records::{v1, v3};
+use super::{counters, details, jobs, retention, runs, stats, variables};
 
 /// Whether the two would be stored alike, with their jobs.
 pub fn is_same_record(left: &Owner, right: &Owner) -> bool {
     let jobs = |owner: &Owner| owner.run().into_iter().flat_map(Run::jobs).map(v1::Job::from).collect::<Vec<_>>();
-    v2::Run::from(left) == v2::Run::from(right) && jobs(left) == jobs(right)
+    v3::Run::from(left) == v3::Run::from(right) && jobs(left) == jobs(right)
 }
 
 /// Also raises the version of the run, and of each job, that has changed. `spec` is that of the job that is new.
 pub fn writes(before: Option<&Owner>, after: &mut Owner, step: &mut Step, spec: Option<&Sealed>) -> Vec<Statement> {
-    let mut has_changed = before.is_none_or(|before| v2::Run::from(before) != v2::Run::from(&*after));
+    let mut has_changed = before.is_none_or(|before| v3::Run::from(before) != v3::Run::from(&*after));
     let mut writes = Vec::new();
     if let Owner::Run(run) = after {
         let before = before.and_then(Owner::run);
@@ -33,10 +33,14 @@ pub fn writes(before: Option<&Owner>, after: &mut Owner, step: &mut Step, spec: 
         let dropped = before.iter().flat_map(|before| &before.runners).filter(|old| run.runner(old.number).is_none());
         writes.extend(dropped.map(|runner| runs::delete_log(run.number, runner.number)));
         writes.extend(step.events.contains(&EventKind::RunReleased).then(|| variables::delete(&run.id)));
+        let has_failed = step.ended_jobs.iter().any(|job| matches!(job.state, JobState::Failed | JobState::Lost));
+        writes.extend(has_failed.then(|| details::mark_failed(run.number)));
+        writes.extend(before.into_iter().flat_map(|before| counters::count_freed_slots(before, run, step.now)));
         writes.extend(retention::expire_jobs_with(run).filter(|_| has_changed));
     }
     writes.extend(has_changed.then(|| runs::save(before, after)));
     writes.extend(step.events.iter().filter_map(|event| stats::count(step.now, event)));
+    writes.extend(step.events.iter().flat_map(|event| counters::count_event(step.now, event)));
     for attachment in step.attachments.drain(..) {
         match attachment {
             Attachment::View { job, text } => writes.extend(jobs::save_view(&job, &text)),
@@ -45,7 +49,8 @@ pub fn writes(before: Option<&Owner>, after: &mut Owner, step: &mut Step, spec: 
             }
             Attachment::LogTail { runner, text } => writes.push(runs::save_log(after.number(), runner, &text)),
             Attachment::StartTime { took, was_warm } => {
-                writes.push(stats::record_start(after.number(), step.now, took, was_warm));
+                writes.extend(stats::record_start(step.now, took, was_warm));
+                writes.push(counters::count_start(step.now, took, was_warm));
             }
         }
     }

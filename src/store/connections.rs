@@ -12,17 +12,19 @@ pub struct ConnectionRecord {
     pub number: u64,
     pub is_current: bool,
     pub connected_at: Timestamp,
+    pub version: u64,
     pub config: Value,
     pub secrets: Sealed,
 }
 
 impl Store {
     pub fn connections(&self) -> Result<Vec<ConnectionRecord>, StoreError> {
-        self.all(&sql!("SELECT number, is_current, connected_at, config, secrets FROM connections"), |row| {
+        self.all(&sql!("SELECT number, is_current, connected_at, version, config, secrets FROM connections"), |row| {
             Ok(ConnectionRecord {
                 number: row.integer()?,
                 is_current: row.flag()?,
                 connected_at: row.time()?,
+                version: row.integer()?,
                 config: row.json()?,
                 secrets: Sealed(row.blob()?),
             })
@@ -32,12 +34,13 @@ impl Store {
 
 pub fn save(record: &ConnectionRecord) -> Statement {
     sql!(
-        "REPLACE INTO connections VALUES (?, ?, ?, ?, ?)",
+        "REPLACE INTO connections VALUES (?, ?, ?, ?, ?, ?)",
         record.number,
         record.is_current,
         record.connected_at,
         Json(&record.config),
-        record.secrets
+        record.secrets,
+        record.version
     )
 }
 

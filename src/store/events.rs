@@ -2,47 +2,88 @@
 
 use std::time::Duration;
 
-use domain::event::{Event, EventKind};
-use domain::ids::JobId;
+use domain::event::{Actor, Event};
+use domain::ids::{JobId, RunId};
 use domain::time::Timestamp;
 use host::{Log, Statement};
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
+pub use super::event_types::TYPES;
+use super::event_types::{describe, job_of};
 use super::{Columns, Json, Store, StoreError};
 
 const RETENTION: Duration = Duration::from_hours(7 * 24);
 
-/// An event's `type`, its job, and its `data`. These names are a stored format.
-fn describe(kind: &EventKind) -> (String, Option<&JobId>, Value) {
-    let (name, job, data) = match kind {
-        EventKind::JobDispatched { job, state } => ("job.dispatched", Some(job), json!({"state": state.as_str()})),
-        EventKind::JobStateChanged { job, state } => {
-            return (format!("job.{}", state.as_str()), Some(job), json!({"state": state.as_str()}));
+pub struct StoredEvent {
+    pub id: u64,
+    pub at: Timestamp,
+    pub r#type: String,
+    pub actor: Option<Actor>,
+    pub run: Option<RunId>,
+    pub job: Option<JobId>,
+    pub data: Map<String, Value>,
+}
+
+#[derive(Default)]
+pub struct EventFilter {
+    /// Types, or patterns such as `job.*`. Empty for all.
+    pub types: Vec<String>,
+    pub run: Option<RunId>,
+    pub since: Timestamp,
+}
+
+impl Store {
+    /// Oldest first.
+    pub fn events(&self, filter: &EventFilter, after: u64, limit: usize) -> Result<Vec<StoredEvent>, StoreError> {
+        macro_rules! select_events {
+            ($of_run:literal) => {
+                concat!(
+                    "SELECT seq, at, type, actor, actor_name, run_id, job_id, data FROM events WHERE ",
+                    $of_run,
+                    " AND seq > ?2 AND at >= ?3
+                    AND (?4 = '[]' OR EXISTS (SELECT 1 FROM json_each(?4) WHERE events.type GLOB value))
+                    ORDER BY seq LIMIT ?5"
+                )
+            };
         }
-        EventKind::JobEnded { job, state, reason } => {
-            ("job.ended", Some(job), json!({"state": state.as_str(), "reason": reason}))
-        }
-        EventKind::RunOpened => ("run.opened", None, json!({})),
-        EventKind::RunReleased => ("run.released", None, json!({})),
-        EventKind::PodStageChanged { pod, stage, reason } => {
-            ("pod.changed", None, json!({"pod": pod, "stage": stage.as_str(), "reason": reason}))
-        }
-        EventKind::PodAbandoned { pod, message, .. } => {
-            ("pod.abandoned", None, json!({"pod": pod, "message": message}))
-        }
-        EventKind::TokenCreated { token } => ("token.created", None, json!({"tokenId": token})),
-        EventKind::TokenRevoked { token } => ("token.revoked", None, json!({"tokenId": token})),
-        EventKind::ConnectionUpdated => ("connection.updated", None, json!({})),
-        EventKind::ConnectionRemoved => ("connection.removed", None, json!({})),
-    };
-    (name.to_owned(), job, data)
+        let query = if filter.run.is_some() { select_events!("run_id = ?1") } else { select_events!("?1 IS NULL") };
+        self.all(&sql!(query, filter.run, after, filter.since, Json(&filter.types), limit), |row| {
+            Ok(StoredEvent {
+                id: row.integer()?,
+                at: row.time()?,
+                r#type: row.text()?,
+                actor: row.actor()?,
+                run: row.nullable(Columns::id)?,
+                job: row.nullable(Columns::id)?,
+                data: row.json()?,
+            })
+        })
+    }
+
+    pub fn last_event_id(&self) -> Result<u64, StoreError> {
+        Ok(self.first(&sql!("SELECT ifnull(max(seq), 0) FROM events"), Columns::integer)?.unwrap_or(0))
+    }
+
+    /// Ends at the next commit of an event after this call, even if it is first polled later.
+    pub fn next_event(&self) -> impl Future<Output = ()> + use<> {
+        self.new_events.listen()
+    }
+
+    /// When the oldest event that names a run is 8 days old. The day past retention lets one wake-up delete many.
+    pub(super) fn next_event_expiry(&self) -> Result<Option<Timestamp>, StoreError> {
+        let query = sql!("SELECT at FROM events WHERE +run_id IS NOT NULL ORDER BY seq LIMIT 1");
+        Ok(self.first(&query, Columns::time)?.map(|at| at + RETENTION + Duration::from_hours(24)))
+    }
 }
 
 /// Also deletes a few of the oldest events if they are past their retention.
 pub(super) fn insert(events: &[Event]) -> Vec<Statement> {
     let rows = events.iter().map(|Event { at, actor, run, kind }| {
-        let (name, job, data) = describe(kind);
-        sql!("INSERT INTO events VALUES (NULL, ?, ?, ?, ?, ?, ?)", at, name, actor, run, job, Json(&data))
+        // An id is at least its event's time, so that ids still rise after all earlier events have been deleted.
+        let query = "INSERT INTO events VALUES (
+            max(CAST(?1 AS INTEGER), (SELECT ifnull(max(seq), 0) + 1 FROM events)), ?1, ?2, ?3, ?4, ?5, ?6, ?7)";
+        let ((name, data), (actor, actor_name)) = (describe(kind), actor.as_ref().map(|it| (&it.id, &it.name)).unzip());
+        sql!(query, at, name, actor, run, job_of(kind), Json(&data), actor_name)
     });
     rows.chain(events.first().map(|event| delete_old(event.at, 2 * events.len()))).collect()
 }
@@ -55,20 +96,18 @@ pub(super) fn delete_old(now: Timestamp, limit: usize) -> Statement {
     )
 }
 
-impl Store {
-    /// When the oldest event that names a run is 8 days old. The day past retention lets one wake-up delete many.
-    pub(super) fn next_event_expiry(&self) -> Result<Option<Timestamp>, StoreError> {
-        let query = sql!("SELECT at FROM events WHERE run_id IS NOT NULL ORDER BY seq LIMIT 1");
-        Ok(self.first(&query, Columns::time)?.map(|at| at + RETENTION + Duration::from_hours(24)))
-    }
-}
-
 /// The line's `event` is the first word of the type, such as `job` or `pod`.
-pub(super) fn write_line(log: &Log, event: &Event) {
-    let (name, job, mut fields) = describe(&event.kind);
+pub(super) fn write_line(log: &Log, Event { actor, run, kind, .. }: &Event) {
+    let (name, mut fields) = describe(kind);
     if let Some(fields) = fields.as_object_mut() {
-        let own =
-            [("type", json!(name)), ("actor", json!(event.actor)), ("runId", json!(event.run)), ("jobId", json!(job))];
+        let (actor, actor_name) = actor.as_ref().map(|it| (&it.id, &it.name)).unzip();
+        let own = [
+            ("type", json!(name)),
+            ("actor", json!(actor)),
+            ("actorName", json!(actor_name)),
+            ("runId", json!(run)),
+            ("jobId", json!(job_of(kind))),
+        ];
         fields
             .extend(own.into_iter().filter(|(_, value)| !value.is_null()).map(|(key, value)| (key.to_owned(), value)));
     }

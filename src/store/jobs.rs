@@ -36,6 +36,10 @@ impl Store {
         self.first(&sql!("SELECT record FROM jobs WHERE id = ?", id), Columns::record::<v1::Job, _>)
     }
 
+    pub(super) fn job_numbered(&self, number: u64) -> Result<Option<Job>, StoreError> {
+        self.first(&sql!("SELECT record FROM jobs WHERE number = ?", number), Columns::record::<v1::Job, _>)
+    }
+
     /// The run's latest jobs, newest first.
     pub fn jobs_of(&self, run: &Run, limit: usize) -> Result<Vec<Job>, StoreError> {
         let query = sql!("SELECT record FROM jobs WHERE run_id = ? ORDER BY number DESC LIMIT ?", run.id, limit);
@@ -85,21 +89,23 @@ impl Store {
 }
 
 pub(super) fn insert(job: &Job, spec: Option<&Sealed>) -> Statement {
-    let query = "INSERT INTO jobs (id, run_id, expires_at, record, spec) VALUES (?, ?, ?, ?, ?)";
-    sql!(query, job.id, job.run, job_expiry(job), Json(&v1::Job::from(job)), spec.filter(|_| job.outcome.is_none()))
+    let query = "INSERT INTO jobs (id, run_id, state, expires_at, record, spec) VALUES (?, ?, ?, ?, ?, ?)";
+    let (record, spec) = (v1::Job::from(job), spec.filter(|_| job.outcome.is_none()));
+    sql!(query, job.id, job.run, job.state.as_str(), job_expiry(job), Json(&record), spec)
 }
 
 /// The spec is erased as soon as the job is accepted or has ended.
 pub(super) fn update(job: &Job) -> Statement {
-    let record = v1::Job::from(job);
+    let (record, state) = (v1::Job::from(job), job.state.as_str());
     match job_expiry(job) {
         Some(expiry) => {
-            sql!("UPDATE jobs SET record = ?, spec = NULL, expires_at = ? WHERE id = ?", Json(&record), expiry, job.id)
+            let query = "UPDATE jobs SET record = ?, state = ?, spec = NULL, expires_at = ? WHERE id = ?";
+            sql!(query, Json(&record), state, expiry, job.id)
         }
         None if job.state == JobState::Running => {
-            sql!("UPDATE jobs SET record = ?, spec = NULL WHERE id = ?", Json(&record), job.id)
+            sql!("UPDATE jobs SET record = ?, state = ?, spec = NULL WHERE id = ?", Json(&record), state, job.id)
         }
-        None => sql!("UPDATE jobs SET record = ? WHERE id = ?", Json(&record), job.id),
+        None => sql!("UPDATE jobs SET record = ?, state = ? WHERE id = ?", Json(&record), state, job.id),
     }
 }
 

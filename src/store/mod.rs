@@ -13,19 +13,27 @@ pub mod abandoned;
 pub mod admission;
 pub mod changes;
 pub mod connections;
+pub mod counters;
+pub mod details;
 pub mod directory;
-mod events;
+pub mod drain;
+mod event_types;
+pub mod events;
 pub mod jobs;
 pub mod outputs;
 mod records;
 pub mod retention;
 pub mod runs;
 pub mod schema;
+pub mod search;
+pub mod sign_in_codes;
 pub mod stats;
 pub mod tokens;
+pub mod trusts;
 mod values;
 pub mod variables;
 pub mod vault;
+pub mod webhooks;
 pub mod workspace;
 
 use std::rc::Rc;
@@ -49,11 +57,12 @@ pub enum StoreError {
 pub struct Store {
     host: Rc<dyn Host>,
     log: Log,
+    new_events: Rc<event_listener::Event>,
 }
 
 impl Store {
     pub fn new(host: Rc<dyn Host>, log: Log) -> Self {
-        Self { host, log }
+        Self { host, log, new_events: Rc::default() }
     }
 
     /// Stores the writes and their events in one transaction, then logs the events.
@@ -64,6 +73,9 @@ impl Store {
         }
         for event in events {
             events::write_line(&self.log, event);
+        }
+        if !events.is_empty() {
+            self.new_events.notify(usize::MAX);
         }
         Ok(())
     }

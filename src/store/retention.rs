@@ -45,7 +45,8 @@ pub fn purge(now: Timestamp) -> Vec<Statement> {
             sql!(
                 concat!(
                     "WITH expired_jobs AS (
-                       SELECT id, EXISTS (SELECT 1 FROM runs WHERE runs.id = run_id AND +runs.expires_at IS NULL) AS is_kept
+                       SELECT id, number, labels,
+                         EXISTS (SELECT 1 FROM runs WHERE runs.id = run_id AND +runs.expires_at IS NULL) AS is_kept
                        FROM jobs WHERE expires_at <= ?1 ORDER BY expires_at, number LIMIT ?2
                      ), expired_runs AS (
                        SELECT number FROM runs WHERE expires_at <= ?1 ORDER BY expires_at, number LIMIT ?2
@@ -62,6 +63,11 @@ pub fn purge(now: Timestamp) -> Vec<Statement> {
         on_expired!("DELETE FROM job_views WHERE job_id IN (SELECT id FROM expired_jobs WHERE NOT is_kept)"),
         on_expired!("DELETE FROM job_entries WHERE job_id IN (SELECT id FROM expired_jobs WHERE NOT is_kept)"),
         on_expired!("UPDATE outputs SET job_id = NULL WHERE job_id IN (SELECT id FROM expired_jobs WHERE NOT is_kept)"),
+        on_expired!(
+            "DELETE FROM job_labels WHERE (label, job) IN (
+               SELECT key || '=' || value, number FROM expired_jobs, json_each(labels) WHERE NOT is_kept)"
+        ),
+        on_expired!("DELETE FROM job_search WHERE rowid IN (SELECT number FROM expired_jobs WHERE NOT is_kept)"),
         on_expired!("DELETE FROM jobs WHERE id IN (SELECT id FROM expired_jobs WHERE NOT is_kept)"),
         on_expired!(
             "UPDATE jobs SET expires_at = ?3 WHERE id IN (SELECT id FROM expired_jobs WHERE is_kept)",
@@ -69,8 +75,18 @@ pub fn purge(now: Timestamp) -> Vec<Statement> {
         ),
         on_expired!("DELETE FROM pod_logs WHERE run IN expired_runs"),
         on_expired!("DELETE FROM run_variables WHERE run_id IN (SELECT id FROM runs WHERE number IN expired_runs)"),
+        on_expired!(
+            "DELETE FROM run_labels WHERE (label, run) IN (
+               SELECT key || '=' || value, number FROM runs, json_each(labels) WHERE number IN expired_runs)"
+        ),
+        on_expired!(
+            "DELETE FROM run_search WHERE rowid IN (
+               SELECT run_search.rowid FROM expired_runs CROSS JOIN run_search
+               WHERE run_search.rowid >= number << 32 AND run_search.rowid < (number + 1) << 32)"
+        ),
         on_expired!("DELETE FROM runs WHERE number IN expired_runs"),
         super::stats::delete_old_counts(now),
+        super::counters::delete_unused_shares(now),
         super::abandoned::delete_old(now),
         super::events::delete_old(now, BATCH),
     ]

@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 
 use domain::ids::RunId;
-use domain::lifecycle::{Job, Owner, Phase, Run};
+use domain::lifecycle::{Job, Owner, Run};
 use host::Statement;
 
-use super::records::v2;
+use super::records::v3;
 use super::retention::run_expiry;
 use super::{Columns, Json, Store, StoreError};
 
@@ -40,23 +40,9 @@ impl Store {
         self.first(&sql!("SELECT record FROM runs WHERE id = ?", id), read_run)
     }
 
-    /// Newest first, from below the run number `before`, without their jobs.
-    pub fn runs(&self, phase: Option<Phase>, before: u64, limit: usize) -> Result<Vec<Run>, StoreError> {
-        let query = match phase {
-            Some(phase) => sql!(
-                "SELECT record FROM runs WHERE phase = ? AND number < ? ORDER BY number DESC LIMIT ?",
-                phase.as_str(),
-                before,
-                limit
-            ),
-            // The plus sign stops SQLite from using the index on `id`, which would need a sort.
-            None => sql!(
-                "SELECT record FROM runs WHERE number < ? AND +id IS NOT NULL ORDER BY number DESC LIMIT ?",
-                before,
-                limit
-            ),
-        };
-        self.all(&query, read_run)
+    /// Live or ended, without its jobs.
+    pub(super) fn run_numbered(&self, number: u64) -> Result<Option<Run>, StoreError> {
+        self.first(&sql!("SELECT record FROM runs WHERE number = ?", number), read_run)
     }
 
     pub fn last_owner_number(&self) -> Result<u64, StoreError> {
@@ -69,7 +55,7 @@ impl Store {
 }
 
 fn read_owner(row: &mut Columns) -> Result<Owner, StoreError> {
-    row.json::<v2::Run>()?.into_owner().ok_or_else(|| StoreError::Unreadable("a row of runs is empty".to_owned()))
+    row.json::<v3::Run>()?.into_owner().ok_or_else(|| StoreError::Unreadable("a row of runs is empty".to_owned()))
 }
 
 fn read_run(row: &mut Columns) -> Result<Run, StoreError> {
@@ -81,11 +67,14 @@ fn read_run(row: &mut Columns) -> Result<Run, StoreError> {
 pub fn save(before: Option<&Owner>, owner: &Owner) -> Statement {
     let phase = |owner: &Owner| owner.run().map(|run| run.phase().as_str());
     let expiry = |owner: &Owner| owner.run().and_then(run_expiry);
-    let (number, id, record) = (owner.number(), owner.run().map(|run| &run.id), v2::Run::from(owner));
+    let (number, id, record) = (owner.number(), owner.run().map(|run| &run.id), v3::Run::from(owner));
     match before {
         // Only runs are kept after their end.
         _ if id.is_none() && !owner.is_live() => delete(number),
-        None => sql!("INSERT INTO runs VALUES (?, ?, ?, ?, ?)", number, id, phase(owner), expiry(owner), Json(&record)),
+        None => {
+            let query = "INSERT INTO runs (number, id, phase, expires_at, record) VALUES (?, ?, ?, ?, ?)";
+            sql!(query, number, id, phase(owner), expiry(owner), Json(&record))
+        }
         Some(before) if expiry(before) != expiry(owner) => {
             let query = "UPDATE runs SET phase = ?, expires_at = ?, record = ? WHERE number = ?";
             sql!(query, phase(owner), expiry(owner), Json(&record), number)

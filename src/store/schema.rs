@@ -12,6 +12,7 @@ pub const WORKSPACE: &[&str] = &[
     include_str!("migrations/0004_events.sql"),
     include_str!("migrations/0005_output.sql"),
     include_str!("migrations/0006_escaped_ids.sql"),
+    include_str!("migrations/0007_teams.sql"),
 ];
 
 impl Store {

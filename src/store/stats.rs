@@ -6,6 +6,7 @@ use domain::event::EventKind;
 use domain::time::Timestamp;
 use host::Statement;
 
+use super::values::millis;
 use super::{Store, StoreError};
 
 const STARTS_KEPT: u64 = 200;
@@ -40,9 +41,11 @@ impl Store {
     }
 }
 
-pub(super) fn record_start(run: u64, now: Timestamp, took: Duration, was_warm: bool) -> Statement {
-    let took_ms = u64::try_from(took.as_millis()).unwrap_or(0);
-    sql!("REPLACE INTO starts VALUES (?, ?, ?, ?)", run % STARTS_KEPT, now, took_ms, was_warm)
+pub(super) fn record_start(now: Timestamp, took: Duration, was_warm: bool) -> [Statement; 2] {
+    [
+        sql!("INSERT INTO starts VALUES (NULL, ?, ?, ?)", now, millis(took), was_warm),
+        sql!("DELETE FROM starts WHERE slot <= (SELECT max(slot) FROM starts) - ?", STARTS_KEPT),
+    ]
 }
 
 /// `None` for an event that no statistic counts.

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use domain::convert::each;
 use domain::time::Timestamp;
-use domain::token::Token;
+use domain::token::{Rights, Token};
 use host::Statement;
 use host::secret::TokenHash;
 
@@ -14,7 +14,8 @@ use super::{Columns, Json, Store, StoreError};
 macro_rules! select_tokens {
     ($rest:literal) => {
         concat!(
-            "SELECT id, name, scopes, created_at, created_by, expires_at, run_id, execution_id, job_id_prefix FROM tokens ",
+            "SELECT id, name, created_at, created_by, expires_at, parent, parent_name,
+               scopes, run_id, execution_id, job_id_prefix, max_runs, max_priority FROM tokens ",
             $rest
         )
     };
@@ -30,14 +31,19 @@ impl Store {
         self.all(&sql!(select_tokens!("WHERE ifnull(expires_at > ?, 1) ORDER BY created_at, id"), now), read_token)
     }
 
-    /// Of those that have not expired.
-    pub fn token_count(&self, now: Timestamp) -> Result<usize, StoreError> {
-        let query = sql!("SELECT count(*) FROM tokens WHERE ifnull(expires_at > ?, 1)", now);
+    /// Of those that have not expired and have this parent, or none.
+    pub fn token_count(&self, parent: Option<&str>, now: Timestamp) -> Result<usize, StoreError> {
+        let query = sql!("SELECT count(*) FROM tokens WHERE parent IS ? AND ifnull(expires_at > ?, 1)", parent, now);
         Ok(self.first(&query, Columns::integer)?.unwrap_or(0))
     }
 
     pub fn has_token(&self, id: &str) -> Result<bool, StoreError> {
         Ok(self.first(&sql!("SELECT 1 FROM tokens WHERE id = ?", id), Columns::flag)?.is_some())
+    }
+
+    /// The token of this id, and those whose parent it is.
+    pub fn token_with_children(&self, id: &str) -> Result<Vec<String>, StoreError> {
+        self.all(&sql!("SELECT id FROM tokens WHERE ? IN (id, parent)", id), Columns::text)
     }
 }
 
@@ -45,20 +51,26 @@ fn read_token(row: &mut Columns) -> Result<Token, StoreError> {
     Ok(Token {
         id: row.text()?,
         name: row.text()?,
-        scopes: each(row.json::<Vec<v1::Scope>>()?),
         created_at: row.time()?,
         created_by: row.nullable(Columns::text)?,
         expires_at: row.nullable(Columns::time)?,
-        run_id: row.nullable(Columns::id)?,
-        execution_id: row.nullable(Columns::text)?,
-        job_id_prefix: row.nullable(Columns::text)?,
+        parent: row.actor()?,
+        rights: Rights {
+            scopes: each(row.json::<Vec<v1::Scope>>()?),
+            run_id: row.nullable(Columns::id)?,
+            execution_id: row.nullable(Columns::text)?,
+            job_id_prefix: row.nullable(Columns::text)?,
+            max_runs: row.nullable(Columns::integer)?,
+            max_priority: row.nullable(Columns::integer)?,
+        },
     })
 }
 
 pub fn insert(hash: TokenHash, token: &Token) -> Statement {
-    let scopes: Vec<v1::Scope> = each(token.scopes.clone());
+    let Token { rights, parent, .. } = token;
+    let scopes: Vec<v1::Scope> = each(rights.scopes.clone());
     sql!(
-        "INSERT INTO tokens VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        "INSERT INTO tokens VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
         hash.0.as_slice(),
         token.id,
         token.name,
@@ -66,14 +78,18 @@ pub fn insert(hash: TokenHash, token: &Token) -> Statement {
         token.created_at,
         token.created_by,
         token.expires_at,
-        token.run_id,
-        token.execution_id,
-        token.job_id_prefix
+        rights.run_id,
+        rights.execution_id,
+        rights.job_id_prefix,
+        rights.max_runs,
+        rights.max_priority,
+        parent.as_ref().map(|parent| &parent.id),
+        parent.as_ref().map(|parent| &parent.name)
     )
 }
 
-pub fn delete(id: &str) -> Statement {
-    sql!("DELETE FROM tokens WHERE id = ?", id)
+pub fn delete_with_children(id: &str) -> Statement {
+    sql!("DELETE FROM tokens WHERE ? IN (id, parent)", id)
 }
 
 /// Keeps a token that has a live admission request, or one that ended less than `grace` ago.

@@ -1,5 +1,6 @@
 //! Rust values to SQL parameters, and columns back to Rust values.
 
+use domain::event::Actor;
 use domain::ids::{JobId, RunId, WorkspaceId};
 use domain::time::Timestamp;
 use host::secret::Sealed;
@@ -92,6 +93,12 @@ impl Columns {
         serde_json::from_str(&self.text()?).map_err(|error| StoreError::Unreadable(error.to_string()))
     }
 
+    /// Reads two columns: an id, which may be NULL, and a name. Rows from before storage format 7 have no name.
+    pub fn actor(&mut self) -> Result<Option<Actor>, StoreError> {
+        let (id, name) = (self.nullable(Self::text)?, self.nullable(Self::text)?);
+        Ok(id.map(|id| Actor { name: name.unwrap_or_else(|| id.clone()), id }))
+    }
+
     /// Reads a stored record, and converts it to its domain type.
     pub fn record<R: DeserializeOwned, T: From<R>>(&mut self) -> Result<T, StoreError> {
         self.json::<R>().map(T::from)
@@ -104,4 +111,8 @@ impl Columns {
 
 fn mismatch(expected: &str) -> StoreError {
     StoreError::Unreadable(format!("a column does not hold {expected}"))
+}
+
+pub(super) fn millis(time: std::time::Duration) -> u64 {
+    time.as_millis().try_into().unwrap_or(u64::MAX)
 }

@@ -10,7 +10,9 @@ use host::secret::{Keyring, Sealed, Secrets, Unopenable};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::records::{v1, v2};
+use super::details::Command;
+use super::records::{v1, v2, v3};
+use super::webhooks::Endpoint;
 
 /// The key from which each pod's `HARNESS_SHARED_SECRET` is derived.
 pub type HarnessKey = [u8; 32];
@@ -39,6 +41,10 @@ impl Vault {
         self.keyring.current_key_id()
     }
 
+    pub fn older_key_ids(&self) -> impl Iterator<Item = [u8; 4]> {
+        self.keyring.older_key_ids()
+    }
+
     pub fn seal_credentials(&self, credentials: &Credentials) -> Sealed {
         let secrets = credentials.secrets.exposed().map(|(key, value)| (key.to_owned(), value.to_owned()));
         let record: v1::Credentials = (secrets.collect(), credentials.harness_key);
@@ -64,6 +70,22 @@ impl Vault {
 
     pub fn open_variables(&self, run: &RunId, sealed: &Sealed) -> Result<Variables, Unopenable> {
         self.open::<v2::Variables>(&format!("run/{run}"), sealed).map(Into::into)
+    }
+
+    pub fn seal_command(&self, job: &JobId, command: Command) -> Sealed {
+        self.seal(&format!("command/{job}"), &v3::Command::from(command))
+    }
+
+    pub fn open_command(&self, job: &JobId, sealed: &Sealed) -> Result<Command, Unopenable> {
+        self.open::<v3::Command>(&format!("command/{job}"), sealed).map(Into::into)
+    }
+
+    pub fn seal_endpoint(&self, webhook: &str, endpoint: Endpoint) -> Sealed {
+        self.seal(&format!("webhook/{webhook}"), &v3::Endpoint::from(endpoint))
+    }
+
+    pub fn open_endpoint(&self, webhook: &str, sealed: &Sealed) -> Result<Endpoint, Unopenable> {
+        self.open::<v3::Endpoint>(&format!("webhook/{webhook}"), sealed).map(Into::into)
     }
 
     fn seal(&self, purpose: &str, record: &impl Serialize) -> Sealed {

@@ -72,7 +72,16 @@ impl WorkspaceRow {
 pub fn clear_data() -> Vec<Statement> {
     vec![
         sql!("DELETE FROM tokens"),
+        sql!("DELETE FROM sign_in_codes"),
+        sql!("DELETE FROM trusts"),
+        sql!("DELETE FROM webhooks"),
+        sql!("DELETE FROM drain"),
+        sql!("DELETE FROM counters"),
         sql!("DELETE FROM runs WHERE id IS NOT NULL"),
+        sql!("DELETE FROM run_labels"),
+        sql!("DELETE FROM job_labels"),
+        sql!("INSERT INTO run_search (run_search) VALUES ('delete-all')"),
+        sql!("INSERT INTO job_search (job_search) VALUES ('delete-all')"),
         sql!("DELETE FROM pod_logs"),
         sql!("DELETE FROM jobs"),
         sql!("DELETE FROM job_views"),

@@ -24,6 +24,7 @@ fn send_as(machine: &Machine, token: &str, method: &str, target: &str) -> Reply 
         origin: None,
         own_origin: "https://edgepool.example.com".to_owned(),
         request_id: None,
+        headers: Vec::new(),
         body: None,
     };
     let object = machine.workspace();

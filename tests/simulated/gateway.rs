@@ -18,6 +18,7 @@ fn request(method: &str, target: &str, token: &str) -> Request {
         origin: None,
         own_origin: "https://edgepool.example.com".to_owned(),
         request_id: None,
+        headers: Vec::new(),
         body: None,
     }
 }

@@ -16,7 +16,13 @@ use crate::cluster::{Cluster, Verb};
 use crate::machine::{Machine, secs};
 use crate::stories::{World, outcome};
 
-const RECORDED_PATHS: [&str; 12] = [
+const RECORDED_PATHS: [&str; 18] = [
+    "/jobs?label=team=a&q=unn",
+    "/events?type=token,job.ended",
+    "/trusts",
+    "/webhooks",
+    "/runs?createdBy=test",
+    "/runner-pool/drain",
     "",
     "/tokens",
     "/runner-pool/connection",
@@ -46,8 +52,10 @@ fn texts(machine: &Machine, query: &str) -> Vec<String> {
 }
 
 pub fn dump(machine: &Machine) -> String {
-    let mut statements = texts(machine, "SELECT sql FROM sqlite_master WHERE sql IS NOT NULL");
-    for table in machine.tables() {
+    // The search indexes are dumped empty, as a search first indexes whatever they lack.
+    let schema = "SELECT sql FROM sqlite_master WHERE sql IS NOT NULL AND name NOT GLOB '*_search_*'";
+    let mut statements = texts(machine, schema);
+    for table in machine.tables().into_iter().filter(|table| !table.contains("_search")) {
         let columns = texts(machine, &format!("SELECT 'quote(' || name || ')' FROM pragma_table_info('{table}')"));
         let values = columns.join(" || ', ' || ");
         statements
@@ -65,14 +73,20 @@ pub fn load(machine: &Machine, dump: &Path) {
 #[test]
 #[ignore = "writes a fixture"]
 fn dump_the_current_format() {
-    let world = World::with(&json!({"maxRuns": 2}));
-    let token = world.token(json!({"scopes": ["dispatch"]}));
+    let world = World::with(&json!({"maxRuns": 2, "recordCommands": true}));
+    let token = world.token(json!({"scopes": ["dispatch"], "maxRuns": 1, "maxPriority": 100}));
+    let trust =
+        json!({"issuer": "https://id.example.com", "audience": "a", "claims": {"sub": "s"}, "scopes": ["read"]});
+    world.post("/trusts", trust).expect(201);
+    world.post("/webhooks", json!({"url": "https://hooks.example.com/", "events": ["drain"]})).expect(201);
     let once = |spec: Value, base: i64| json!({"spec": spec, "priority": {"base": base}, "options": {"releaseWhenDone": true}});
     world.start("ended", &once(json!({"seconds": 4, "entries": 3}), 0));
     world.start("stopped", &once(json!({}), 0));
     world.delete("/jobs/stopped").expect(200);
     world.expect_no_pods_within(secs(60));
-    world.start("running", &once(json!({"seconds": 100, "entries": 3}), 0));
+    let mut running = once(json!({"seconds": 100, "entries": 3, "command": ["make"]}), 0);
+    (running["jobId"], running["kind"], running["labels"]) = ("running".into(), "exec".into(), json!({"team": "a"}));
+    world.request("POST", "/jobs").token(&token).json(running).send().expect(202);
     world.pass(secs(20));
     world.dispatch("starting", &once(json!({"seconds": 1}), 0)).expect(202);
     world.dispatch("low", &once(json!({"seconds": 1, "secret": "sealed in the dump"}), 0)).expect(202);

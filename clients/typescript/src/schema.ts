@@ -320,6 +320,26 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/workspaces/{workspaceId}/events": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * List the events, oldest first
+         * @description They are kept for 7 days. A token that is pinned to a run sees only that run's. Needs the scope `read`.
+         */
+        get: operations["listEvents"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/workspaces/{workspaceId}/jobs": {
         parameters: {
             query?: never;
@@ -327,7 +347,11 @@ export interface paths {
             path?: never;
             cookie?: never;
         };
-        get?: never;
+        /**
+         * List the jobs, newest first
+         * @description Needs the scope `read` or `dispatch`.
+         */
+        get: operations["listJobs"];
         put?: never;
         /**
          * Dispatch a job
@@ -424,6 +448,26 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/workspaces/{workspaceId}/metrics": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Read the metrics
+         * @description Needs the scope `read`.
+         */
+        get: operations["getMetrics"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/workspaces/{workspaceId}/runner-pool/connection": {
         parameters: {
             query?: never;
@@ -439,7 +483,7 @@ export interface paths {
         put?: never;
         /**
          * Register or replace the connection
-         * @description The pool is not contacted. Live runs stay on the config that they started with. Needs the scope `manage`.
+         * @description It replaces the whole config. Live runs stay on the one that they started with. Needs the scope `manage`.
          */
         post: operations["connect"];
         /**
@@ -449,7 +493,11 @@ export interface paths {
         delete: operations["disconnect"];
         options?: never;
         head?: never;
-        patch?: never;
+        /**
+         * Change a part of the connection
+         * @description Needs the scope `manage`.
+         */
+        patch: operations["patchConnection"];
         trace?: never;
     };
     "/workspaces/{workspaceId}/runner-pool/connection/secrets": {
@@ -487,6 +535,34 @@ export interface paths {
          */
         post: operations["testConnection"];
         delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/workspaces/{workspaceId}/runner-pool/drain": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Read what a drain has left
+         * @description Needs the scope `read`.
+         */
+        get: operations["getDrain"];
+        put?: never;
+        /**
+         * Stop the start of new pods
+         * @description Live runs go on, new ones queue, and warm pods are deleted at once. Needs the scope `manage`.
+         */
+        post: operations["drain"];
+        /**
+         * Allow new pods again
+         * @description Needs the scope `manage`.
+         */
+        delete: operations["endDrain"];
         options?: never;
         head?: never;
         patch?: never;
@@ -856,6 +932,26 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/workspaces/{workspaceId}/sign-in-codes": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Create a one-time link into the console
+         * @description Whoever opens it gets the caller's rights in this workspace, for up to 12 hours. Needs any token of the workspace.
+         */
+        post: operations["createSignInCode"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/workspaces/{workspaceId}/stats": {
         parameters: {
             query?: never;
@@ -920,6 +1016,26 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/workspaces/{workspaceId}/tokens/exchange": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Exchange a JWT or a one-time code for a token
+         * @description Needs no token.
+         */
+        post: operations["exchangeToken"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/workspaces/{workspaceId}/tokens/{tokenId}": {
         parameters: {
             query?: never;
@@ -935,6 +1051,114 @@ export interface paths {
          * @description Needs the scope `manage`.
          */
         delete: operations["revokeToken"];
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/workspaces/{workspaceId}/trusts": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * List the trusts
+         * @description Needs the scope `manage`.
+         */
+        get: operations["listTrusts"];
+        put?: never;
+        /**
+         * Trust an OIDC issuer
+         * @description The issuer is not contacted. A trust never outlasts the token that creates it. Needs the scope `manage`.
+         */
+        post: operations["createTrust"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/workspaces/{workspaceId}/trusts/{trustId}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        post?: never;
+        /**
+         * Delete a trust
+         * @description Needs the scope `manage`.
+         */
+        delete: operations["deleteTrust"];
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/workspaces/{workspaceId}/webhooks": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * List the webhooks
+         * @description Needs the scope `manage`.
+         */
+        get: operations["listWebhooks"];
+        put?: never;
+        /**
+         * Create a webhook
+         * @description Each later event is posted to it, at least once and in order, signed as Standard Webhooks has it. Needs the scope `manage`.
+         */
+        post: operations["createWebhook"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/workspaces/{workspaceId}/webhooks/{webhookId}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        post?: never;
+        /**
+         * Delete a webhook
+         * @description Needs the scope `manage`.
+         */
+        delete: operations["deleteWebhook"];
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/workspaces/{workspaceId}/whoami": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Read who the caller is
+         * @description Needs any token of the workspace.
+         */
+        get: operations["whoami"];
+        put?: never;
+        post?: never;
+        delete?: never;
         options?: never;
         head?: never;
         patch?: never;
@@ -1171,6 +1395,11 @@ export interface components {
             /** @description The harness container's. Defaults to a GET of `/health`. */
             readinessProbe?: unknown;
             /**
+             * @description Keeps each `exec` job's command for as long as the job, sealed and with its secrets masked.
+             * @default false
+             */
+            recordCommands?: boolean;
+            /**
              * @description The harness container's resources.
              * @default {}
              */
@@ -1343,6 +1572,7 @@ export interface components {
             required: boolean;
         };
         CheckReason: "no_harness" | "not_started";
+        ClaimValues: string | string[];
         /** @description In the words of the scheduler or the kubelet. */
         Condition: {
             message?: string;
@@ -1374,12 +1604,25 @@ export interface components {
             kind: "manifest";
             manifest: components["schemas"]["ManifestPayload"];
         };
+        /** @description A JSON merge patch (RFC 7386): objects are merged, `null` removes a key, and a list is replaced whole. */
+        ConnectionPatch: {
+            /** @description Such as `{"kubernetes": {"maxRuns": 50}}`. */
+            config?: {
+                [key: string]: unknown;
+            };
+            /** @description The stored secrets are kept only while every address that they go to is unchanged. */
+            secrets?: {
+                [key: string]: string | null;
+            };
+        };
         ConnectionView: {
             baseUrl: string;
             /** @description As stored: trimmed, without unknown keys and without defaults. */
             config: components["schemas"]["ConfigDocument"];
             /** @description When it was first registered. Registering again keeps it. */
             connectedAt: components["schemas"]["Timestamp"];
+            /** @description As in the header `ETag`. Send it as `If-Match`, so that a write fails if another came first. */
+            etag: string;
             kind: string;
             label: string;
             /** @description In the answer to a write, and whenever the stored secrets cannot be opened. */
@@ -1387,6 +1630,8 @@ export interface components {
             providerId: string;
             /** @description The names of the stored secrets, in the order given. */
             secretKeys: string[];
+            /** @description Rises with each write, from 1. */
+            version: number;
         };
         ContainerStatus: {
             lastTerminated?: components["schemas"]["Termination"];
@@ -1396,7 +1641,7 @@ export interface components {
         /** @description What is known of a token, which is everything but the token. */
         CreatedToken: {
             createdAt: components["schemas"]["Timestamp"];
-            /** @description `admin`, or the id of the token that created it. */
+            /** @description `admin`, or the id of the token or the trust that created it. */
             createdBy?: string;
             /** @description The one admission execution that the token may act for. */
             executionId?: string;
@@ -1404,12 +1649,42 @@ export interface components {
             id: string;
             /** @description What the ids of the jobs that it dispatches must start with. */
             jobIdPrefix?: string;
+            /**
+             * Format: int64
+             * @description The highest priority that it may ask for, boosts included.
+             */
+            maxPriority?: number;
+            /** @description The most slots that its runs may hold at once. */
+            maxRuns?: number;
             name: string;
+            /** @description For a token from a sign-in: the trust or the token whose share it uses, and with which it is revoked. */
+            parent?: string;
             /** @description The one run that the token may touch. */
             runId?: components["schemas"]["RunId"];
             scopes: components["schemas"]["Scope"][];
             /** @description Shown only this once. */
             token: string;
+        };
+        CreatedWebhook: {
+            createdAt: components["schemas"]["Timestamp"];
+            createdBy: string;
+            /** @description The receiver answered 410, so nothing more is sent. */
+            disabled: boolean;
+            /** @description Events that were given up after a day of failures. */
+            droppedEvents: number;
+            /** @description Empty for all. */
+            events: string[];
+            /** @description Set while every attempt since then has failed. */
+            failingSince?: components["schemas"]["Timestamp"];
+            id: string;
+            lastDeliveredAt?: components["schemas"]["Timestamp"];
+            /** @description It stays after a later delivery. */
+            lastError?: components["schemas"]["WebhookError"];
+            nextAttemptAt?: components["schemas"]["Timestamp"];
+            /** @description For the receiver's Standard Webhooks library. Shown only this once. */
+            secret: string;
+            /** @description Absent while `SECRETS_KEY` lacks the key that sealed it. */
+            url?: string;
         };
         CurrentConnection: {
             /** @description `null` while there is none. */
@@ -1459,6 +1734,18 @@ export interface components {
             redacted?: boolean;
             /** @description Its JSON type. */
             type: string;
+        };
+        Drain: {
+            draining: boolean;
+            /** @description Unfinished jobs in those. */
+            jobs: number;
+            /** @description Runs that wait for a slot. */
+            queued: number;
+            /** @description Pods that exist or are being created, or runs in a manifest pool. At 0 the drain is complete. */
+            remaining: number;
+            since?: components["schemas"]["Timestamp"];
+            /** @description The id of the token that began it, or `admin`. */
+            startedBy?: string;
         };
         /** @description A cluster, and the pod that each run gets in it. */
         EksPayload: {
@@ -1592,6 +1879,11 @@ export interface components {
             queueTimeoutSeconds?: number;
             /** @description The harness container's. Defaults to a GET of `/health`. */
             readinessProbe?: unknown;
+            /**
+             * @description Keeps each `exec` job's command for as long as the job, sealed and with its secrets masked.
+             * @default false
+             */
+            recordCommands?: boolean;
             /** @description Such as `eu-west-1`. */
             region: string;
             /**
@@ -1674,10 +1966,33 @@ export interface components {
             reason: string;
             /** @description What to do about it. */
             remedy?: string;
+            /** @description For `test_failed`: the whole result. */
+            test?: components["schemas"]["TestResult"];
         };
         /** @description The body of every error outside the admission protocol. */
         ErrorEnvelope: {
             error: components["schemas"]["ErrorBody"];
+        };
+        Event: {
+            /** @description `admin`, or the id of a token or a trust. `null` where edgepool acted by itself. */
+            actor: string | null;
+            actorName?: string;
+            at: components["schemas"]["Timestamp"];
+            /** @description Depends on the type, and holds no secret. */
+            data: {
+                [key: string]: unknown;
+            };
+            /** @description Later events have higher ids, with gaps between them. */
+            id: number;
+            jobId?: components["schemas"]["JobId"];
+            runId?: components["schemas"]["RunId"];
+            /** @description Such as `job.ended`. New types may be added. */
+            type: string;
+        };
+        EventList: {
+            events: components["schemas"]["Event"][];
+            /** @description Pass it as `after` for what follows. It is there even when no event does yet. */
+            nextCursor: string;
         };
         /**
          * @description What happens to an object that exists already.
@@ -1781,6 +2096,29 @@ export interface components {
             leaseId: string;
             ownerId: string;
         };
+        /** @description The caller. */
+        Identity: {
+            /** @description The one admission execution that the token may act for. */
+            executionId?: string;
+            expiresAt?: components["schemas"]["Timestamp"];
+            /** @description `admin`, or the token's id. */
+            id: string;
+            /** @description The admin may also create, list and delete workspaces. */
+            isAdmin: boolean;
+            /** @description What the ids of the jobs that it dispatches must start with. */
+            jobIdPrefix?: string;
+            /**
+             * Format: int64
+             * @description The highest priority that it may ask for, boosts included.
+             */
+            maxPriority?: number;
+            /** @description The most slots that its runs may hold at once. */
+            maxRuns?: number;
+            name: string;
+            /** @description The one run that the token may touch. */
+            runId?: components["schemas"]["RunId"];
+            scopes: components["schemas"]["Scope"][];
+        };
         /** @enum {string} */
         ImmutableFieldPolicy: "fail" | "recreate";
         /** @description One context of a kubeconfig, as a connection. Nothing has been stored. */
@@ -1822,7 +2160,6 @@ export interface components {
             createdAt: components["schemas"]["Timestamp"];
             /** @description Spans, follow-ups and call metrics that were not kept, as they passed the job's cap. */
             droppedEntries?: number;
-            /** @description Absent where it has nothing to say. */
             edgepool?: components["schemas"]["JobExtras"];
             endedAt?: components["schemas"]["Timestamp"];
             /** @description Why it failed, was lost or was cancelled, in one line. */
@@ -1840,12 +2177,28 @@ export interface components {
             [key: string]: unknown;
         };
         JobExtras: {
+            /** @description With its secrets masked. It needs the pool's `recordCommands`, and is hidden from tokens that only read. */
+            command?: string[];
+            /** @description Set if the command's last words were not recorded, as it is over 16 KiB. */
+            commandTruncated?: boolean;
+            /** @description `admin`, or the id of the token that dispatched it. Absent for a job from before that was recorded. */
+            createdBy?: string;
+            /** @description That token's name. */
+            createdByName?: string;
+            labels: {
+                [key: string]: string;
+            };
             notices: components["schemas"]["JobNotice"][];
             /** @description Absent unless the job's harness keeps output. A change here does not raise `version`. */
             output?: components["schemas"]["SavedOutput"];
         };
         /** @description 1 to 256 characters, none of them a control character. Unique in its workspace. */
         JobId: string;
+        JobList: {
+            /** @description Without the fields of their harnesses' views, which can be large. */
+            jobs: components["schemas"]["Job"][];
+            nextCursor?: string;
+        };
         /** @description Something about the job's spec that is probably not what its sender meant. */
         JobNotice: {
             /** @description `unknown_field`, `secret_not_masked` or `not_supported`. */
@@ -2025,6 +2378,11 @@ export interface components {
             /** @description The harness container's. Defaults to a GET of `/health`. */
             readinessProbe?: unknown;
             /**
+             * @description Keeps each `exec` job's command for as long as the job, sealed and with its secrets masked.
+             * @default false
+             */
+            recordCommands?: boolean;
+            /**
              * @description The harness container's resources.
              * @default {}
              */
@@ -2191,6 +2549,11 @@ export interface components {
              * @default 3600
              */
             queueTimeoutSeconds?: number;
+            /**
+             * @description Keeps each `exec` job's command for as long as the job, sealed and with its secrets masked.
+             * @default false
+             */
+            recordCommands?: boolean;
             /** @description Also sent to stop a job. */
             release?: components["schemas"]["RequestTemplate"];
             response: components["schemas"]["ResponseMapping"];
@@ -2211,6 +2574,10 @@ export interface components {
             jobId: components["schemas"]["JobId"];
             /** @description `agent` by default. The reference harness serves `exec`. */
             kind?: string;
+            /** @description Up to 32, to find the job by. A job that starts a run gives them to the run too. */
+            labels?: {
+                [key: string]: string;
+            };
             options?: components["schemas"]["JobOptions"];
             priority?: components["schemas"]["Priority"];
             /** @description Jobs of a run share a pod. By default `spec.executionId`, else the job's id. */
@@ -2226,12 +2593,22 @@ export interface components {
             env?: {
                 [key: string]: string;
             };
+            /** @description Up to 32, to find the run by. They replace any that it has. */
+            labels?: {
+                [key: string]: string;
+            };
             options?: components["schemas"]["RunOptions"];
             priority?: components["schemas"]["Priority"];
             /** @description The same, but the values are masked in jobs' output. No view shows either. */
             secretEnv?: {
                 [key: string]: string;
             };
+        };
+        NewSignInCode: {
+            /** @description The run whose page the link opens. This does not pin the session to it. */
+            runId?: components["schemas"]["RunId"];
+            /** @description How long the code may stay unused: up to 86400, and 300 by default. */
+            ttlSeconds?: number;
         };
         NewSignal: {
             signal: components["schemas"]["Signal"];
@@ -2250,12 +2627,51 @@ export interface components {
             executionId?: string;
             /** @description The token may dispatch only jobs whose ids start with this. Give one to every pinned token. */
             jobIdPrefix?: string;
+            /**
+             * Format: int64
+             * @description A higher priority, boosts and dependency included, is lowered to this.
+             */
+            maxPriority?: number;
+            /** @description The most slots that its runs may hold at once. Further runs queue, and hold up no other caller. */
+            maxRuns?: number;
             name: string;
             /** @description Pins the token to one run, for handing to a browser. */
             runId?: components["schemas"]["RunId"];
             scopes: components["schemas"]["Scope"][];
             /** @description Without it the token never expires. It never outlasts the token that creates it. */
             ttlSeconds?: number;
+        };
+        NewTrust: {
+            /** @description What the JWT's `aud` must be or hold. */
+            audience: string;
+            /** @description Each claim must have the value, or one of a list of values. A value may hold one `*`, which stands for any text. */
+            claims: {
+                [key: string]: unknown;
+            };
+            /** @description The JWT's `iss`, such as `https://token.actions.githubusercontent.com`. */
+            issuer: string;
+            jobIdPrefix?: string;
+            /** @description Only for an issuer that has no discovery document. */
+            jwksUrl?: string;
+            /** Format: int64 */
+            maxPriority?: number;
+            /** @description For all of its tokens together. */
+            maxRuns?: number;
+            /** @description The issuer's host by default. */
+            name?: string;
+            scopes: components["schemas"]["Scope"][];
+            /** @description How long each of its tokens lasts: up to 43200, and 3600 by default. */
+            ttlSeconds?: number;
+        };
+        NewWebhook: {
+            /** @description Types, or groups such as `job.*`. All by default. */
+            events?: string[];
+            url: string;
+        };
+        NotTried: {
+            message: string;
+            /** @description `image`, `image variants`, `quota` or `dispatch`. */
+            name: string;
         };
         Nothing: Record<string, unknown>;
         /** @description Something that was accepted, but is worth knowing. */
@@ -2535,6 +2951,10 @@ export interface components {
         };
         Run: {
             createdAt: components["schemas"]["Timestamp"];
+            /** @description `admin`, or the id of the token that started it. Absent for a run from before that was recorded. */
+            createdBy?: string;
+            /** @description That token's name. */
+            createdByName?: string;
             /** @description When its last pod was gone. */
             endedAt?: components["schemas"]["Timestamp"];
             /** @description Set where the run has earlier jobs than those shown. */
@@ -2543,6 +2963,12 @@ export interface components {
             idleExpiresAt?: components["schemas"]["Timestamp"];
             /** @description The latest 1000, or 20 in a list; oldest first. */
             jobs: components["schemas"]["JobSummary"][];
+            /** @description A change here does not raise `version`. */
+            labels: {
+                [key: string]: string;
+            };
+            /** @description Absent unless one of its jobs failed or was lost. */
+            outcome?: components["schemas"]["RunOutcome"];
             phase: components["schemas"]["Phase"];
             /** @description Oldest first, earlier generations included. A manifest pool has none. */
             pods: components["schemas"]["Pod"][];
@@ -2570,6 +2996,8 @@ export interface components {
             /** @description Start a fresh pod if the run's is lost, in place of answering 409. */
             replaceLostPod?: boolean;
         };
+        /** @enum {string} */
+        RunOutcome: "failed";
         /** @description How much of the job's output will outlive its pod. All are bytes of stdout and stderr together. */
         SavedOutput: {
             /** @description Nothing more will be saved. */
@@ -2613,7 +3041,7 @@ export interface components {
             config: components["schemas"]["ConfigDocument"];
             /** @description Predicts each operation, and neither changes the cluster nor registers a connection. */
             dryRun?: boolean;
-            /** @description The ResourceQuota's amounts by resource. `pods` defaults to twice the sum of `maxRuns` and the warm pods. */
+            /** @description The ResourceQuota's amounts by resource. Those that it has and that are not given stay. For a new one, `pods` defaults to twice the sum of `maxRuns` and the warm pods. */
             quota?: {
                 [key: string]: unknown;
             };
@@ -2623,6 +3051,12 @@ export interface components {
             };
             /** @description An administrator's bearer token, which is never stored. Without it, the answer is the YAML to apply by hand. */
             token?: string;
+        };
+        SignInCode: {
+            code: string;
+            expiresAt: components["schemas"]["Timestamp"];
+            /** @description Opens the console, signed in, once. */
+            url: string;
         };
         Signal: string | number;
         Slots: {
@@ -2674,6 +3108,8 @@ export interface components {
         Stats: {
             /** @description Pods that edgepool gave up deleting in the last 7 days, newest first. At most 200 are listed. */
             abandonedPods: components["schemas"]["AbandonedPod"][];
+            /** @description Present while the pool is being drained. */
+            drain?: components["schemas"]["Drain"];
             /** @description Jobs that ended in the last 24 hours, by state. */
             endedJobs: {
                 [key: string]: number;
@@ -2716,11 +3152,16 @@ export interface components {
             /** @description As for registering. It is not stored. */
             config?: components["schemas"]["ConfigDocument"];
             /**
+             * @description Adds the stored secrets to `secrets`, provided that `config` sends them to the same addresses.
+             * @default false
+             */
+            keepSecrets?: boolean;
+            /**
              * @description Also starts a real pod, calls it through the pod proxy and deletes it. This can take a minute.
              * @default false
              */
             probe?: boolean;
-            /** @description For `config`. Stored secrets are never used with it. */
+            /** @description For `config`. */
             secrets?: {
                 [key: string]: string;
             };
@@ -2737,6 +3178,10 @@ export interface components {
             failureCause?: components["schemas"]["FailureCause"];
             /** @description What was reached or, on failure, what is wrong and what to do. */
             message: string;
+            /** @description What a job needs, and this test could not show. */
+            notTried?: components["schemas"]["NotTried"][];
+            /** @description As registering would give, such as keys that were ignored. They do not affect `ok`. */
+            notices?: components["schemas"]["Notice"][];
             /** @description Whether every required check passed. */
             ok: boolean;
             /** @description How long a call from the workspace to the apiserver takes. Absent for a manifest pool, and if the token fails. */
@@ -2763,7 +3208,7 @@ export interface components {
         /** @description What is known of a token, which is everything but the token. */
         Token: {
             createdAt: components["schemas"]["Timestamp"];
-            /** @description `admin`, or the id of the token that created it. */
+            /** @description `admin`, or the id of the token or the trust that created it. */
             createdBy?: string;
             /** @description The one admission execution that the token may act for. */
             executionId?: string;
@@ -2771,13 +3216,62 @@ export interface components {
             id: string;
             /** @description What the ids of the jobs that it dispatches must start with. */
             jobIdPrefix?: string;
+            /**
+             * Format: int64
+             * @description The highest priority that it may ask for, boosts included.
+             */
+            maxPriority?: number;
+            /** @description The most slots that its runs may hold at once. */
+            maxRuns?: number;
             name: string;
+            /** @description For a token from a sign-in: the trust or the token whose share it uses, and with which it is revoked. */
+            parent?: string;
             /** @description The one run that the token may touch. */
             runId?: components["schemas"]["RunId"];
             scopes: components["schemas"]["Scope"][];
         };
+        /** @description Give one of the two. With neither, the JWT is that of Cloudflare Access's header. */
+        TokenExchange: {
+            /** @description From a link into the console. */
+            code?: string;
+            /** @description From an issuer that the workspace trusts. */
+            jwt?: string;
+        };
         TokenList: {
             tokens: components["schemas"]["Token"][];
+        };
+        Trust: {
+            audience: string;
+            claims: {
+                [key: string]: components["schemas"]["ClaimValues"];
+            };
+            createdAt: components["schemas"]["Timestamp"];
+            createdBy: string;
+            /** @description The one admission execution that the token may act for. */
+            executionId?: string;
+            /** @description Set if the token that created it had an expiry. */
+            expiresAt?: components["schemas"]["Timestamp"];
+            id: string;
+            issuer: string;
+            /** @description What the ids of the jobs that it dispatches must start with. */
+            jobIdPrefix?: string;
+            jwksUrl?: string;
+            /**
+             * Format: int64
+             * @description The highest priority that it may ask for, boosts included.
+             */
+            maxPriority?: number;
+            /** @description The most slots that its runs may hold at once. */
+            maxRuns?: number;
+            name: string;
+            /** @description The one run that the token may touch. */
+            runId?: components["schemas"]["RunId"];
+            scopes: components["schemas"]["Scope"][];
+            /** @description How long each of its tokens lasts. */
+            ttlSeconds: number;
+        };
+        TrustList: {
+            trusts: components["schemas"]["Trust"][];
         };
         Unpacked: {
             entries: number;
@@ -2790,12 +3284,12 @@ export interface components {
             output?: number;
         };
         /** @enum {string} */
-        WaitOn: "slot" | "quota" | "node" | "image" | "harness" | "cluster";
+        WaitOn: "slot" | "share" | "drain" | "quota" | "node" | "image" | "harness" | "cluster";
         /** @description Why a job is not making progress. On a running job: why its view may be out of date. */
         Waiting: {
             message: string;
             on: components["schemas"]["WaitOn"];
-            /** @description The place in the queue for a slot, from 1. */
+            /** @description The place in the queue for a slot, from 1. While it waits on its `share`, the place within that. */
             position?: number;
             since: components["schemas"]["Timestamp"];
         };
@@ -2818,6 +3312,32 @@ export interface components {
             ready: number;
             starting: number;
             wanted: number;
+        };
+        Webhook: {
+            createdAt: components["schemas"]["Timestamp"];
+            createdBy: string;
+            /** @description The receiver answered 410, so nothing more is sent. */
+            disabled: boolean;
+            /** @description Events that were given up after a day of failures. */
+            droppedEvents: number;
+            /** @description Empty for all. */
+            events: string[];
+            /** @description Set while every attempt since then has failed. */
+            failingSince?: components["schemas"]["Timestamp"];
+            id: string;
+            lastDeliveredAt?: components["schemas"]["Timestamp"];
+            /** @description It stays after a later delivery. */
+            lastError?: components["schemas"]["WebhookError"];
+            nextAttemptAt?: components["schemas"]["Timestamp"];
+            /** @description Absent while `SECRETS_KEY` lacks the key that sealed it. */
+            url?: string;
+        };
+        WebhookError: {
+            at: components["schemas"]["Timestamp"];
+            message: string;
+        };
+        WebhookList: {
+            webhooks: components["schemas"]["Webhook"][];
         };
         /** @description How the work under a grant went. */
         WorkOutcome: {
@@ -2910,6 +3430,8 @@ export interface components {
         runId: components["schemas"]["RunId"];
         ticket: string;
         tokenId: string;
+        trustId: string;
+        webhookId: string;
         workspaceId: components["schemas"]["WorkspaceId"];
     };
     requestBodies: never;
@@ -3843,6 +4365,92 @@ export interface operations {
             503: components["responses"]["Unavailable"];
         };
     };
+    listEvents: {
+        parameters: {
+            query?: {
+                /** @description An event's id, or the `nextCursor` of the page before. */
+                after?: string;
+                /** @description Only the events from this time on. */
+                since?: number;
+                /** @description Types such as `job.ended`, or groups such as `job.*`, with commas between them. */
+                type?: string;
+                /** @description Only this run's. */
+                runId?: string;
+                /** @description The most events in the page. */
+                limit?: number;
+                /** @description Seconds to hold the answer until there is an event to show. Running out of time is no error. */
+                wait?: number;
+            };
+            header?: never;
+            path: {
+                workspaceId: components["parameters"]["workspaceId"];
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description One page. It is empty when there are no more. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["EventList"];
+                };
+            };
+            400: components["responses"]["Invalid"];
+            401: components["responses"]["Unauthorized"];
+            403: components["responses"]["Forbidden"];
+            404: components["responses"]["NotFound"];
+            413: components["responses"]["TooLarge"];
+            500: components["responses"]["Internal"];
+            503: components["responses"]["Unavailable"];
+        };
+    };
+    listJobs: {
+        parameters: {
+            query?: {
+                /** @description Only the jobs in this state. */
+                state?: components["schemas"]["JobState"];
+                /** @description Only those with this label, written `KEY=VALUE`. It may be repeated. */
+                label?: string[];
+                /** @description Only those of the token with this id or name. */
+                createdBy?: string;
+                /** @description Only those where the run's or a job's id holds this text, in any case. */
+                q?: string;
+                /** @description Only this run, or its jobs. */
+                runId?: string;
+                /** @description The `nextCursor` of the page before. */
+                cursor?: string;
+                /** @description The most rows in the page. */
+                limit?: number;
+            };
+            header?: never;
+            path: {
+                workspaceId: components["parameters"]["workspaceId"];
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description One page. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["JobList"];
+                };
+            };
+            400: components["responses"]["Invalid"];
+            401: components["responses"]["Unauthorized"];
+            403: components["responses"]["Forbidden"];
+            404: components["responses"]["NotFound"];
+            413: components["responses"]["TooLarge"];
+            500: components["responses"]["Internal"];
+            503: components["responses"]["Unavailable"];
+        };
+    };
     dispatch: {
         parameters: {
             query?: {
@@ -4230,6 +4838,35 @@ export interface operations {
             };
         };
     };
+    getMetrics: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                workspaceId: components["parameters"]["workspaceId"];
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description In Prometheus's text format. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "text/plain": string;
+                };
+            };
+            400: components["responses"]["Invalid"];
+            401: components["responses"]["Unauthorized"];
+            403: components["responses"]["Forbidden"];
+            404: components["responses"]["NotFound"];
+            413: components["responses"]["TooLarge"];
+            500: components["responses"]["Internal"];
+            503: components["responses"]["Unavailable"];
+        };
+    };
     getConnection: {
         parameters: {
             query?: never;
@@ -4261,8 +4898,16 @@ export interface operations {
     };
     connect: {
         parameters: {
-            query?: never;
-            header?: never;
+            query?: {
+                /** @description Writes only if the new connection passes its test. */
+                test?: boolean;
+            };
+            header?: {
+                /** @description The `etag` that the connection must still have. */
+                "If-Match"?: string;
+                /** @description `*` if there must be no connection yet. */
+                "If-None-Match"?: string;
+            };
             path: {
                 workspaceId: components["parameters"]["workspaceId"];
             };
@@ -4303,8 +4948,17 @@ export interface operations {
             401: components["responses"]["Unauthorized"];
             403: components["responses"]["Forbidden"];
             404: components["responses"]["NotFound"];
+            /** @description Another write came first, so nothing was written. */
+            412: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ErrorEnvelope"];
+                };
+            };
             413: components["responses"]["TooLarge"];
-            /** @description The edge cannot honour the config, or a secret is missing. `details.remedy` has the way out. */
+            /** @description The edge cannot honour the config, a secret is missing, or the test that was asked for failed. */
             422: {
                 headers: {
                     [name: string]: unknown;
@@ -4323,7 +4977,12 @@ export interface operations {
                 /** @description Gives up on the pods that are left once no delete has been accepted for 15 s. */
                 force?: boolean;
             };
-            header?: never;
+            header?: {
+                /** @description The `etag` that the connection must still have. */
+                "If-Match"?: string;
+                /** @description `*` if there must be no connection yet. */
+                "If-None-Match"?: string;
+            };
             path: {
                 workspaceId: components["parameters"]["workspaceId"];
             };
@@ -4351,15 +5010,109 @@ export interface operations {
             401: components["responses"]["Unauthorized"];
             403: components["responses"]["Forbidden"];
             404: components["responses"]["NotFound"];
+            /** @description Another write came first, so nothing was written. */
+            412: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ErrorEnvelope"];
+                };
+            };
             413: components["responses"]["TooLarge"];
+            500: components["responses"]["Internal"];
+            503: components["responses"]["Unavailable"];
+        };
+    };
+    patchConnection: {
+        parameters: {
+            query?: {
+                /** @description Writes only if the new connection passes its test. */
+                test?: boolean;
+            };
+            header?: {
+                /** @description The `etag` that the connection must still have. */
+                "If-Match"?: string;
+                /** @description `*` if there must be no connection yet. */
+                "If-None-Match"?: string;
+            };
+            path: {
+                workspaceId: components["parameters"]["workspaceId"];
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                /**
+                 * @example {
+                 *       "config": {
+                 *         "kubernetes": {
+                 *           "maxRuns": 50
+                 *         }
+                 *       }
+                 *     }
+                 */
+                "application/json": components["schemas"]["ConnectionPatch"];
+            };
+        };
+        responses: {
+            /** @description The stored connection. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ConnectionView"];
+                };
+            };
+            400: components["responses"]["Invalid"];
+            401: components["responses"]["Unauthorized"];
+            403: components["responses"]["Forbidden"];
+            404: components["responses"]["NotFound"];
+            /** @description There is no connection. */
+            409: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ErrorEnvelope"];
+                };
+            };
+            /** @description Another write came first, so nothing was written. */
+            412: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ErrorEnvelope"];
+                };
+            };
+            413: components["responses"]["TooLarge"];
+            /** @description The edge cannot honour the config, a secret is missing, or the test that was asked for failed. */
+            422: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ErrorEnvelope"];
+                };
+            };
             500: components["responses"]["Internal"];
             503: components["responses"]["Unavailable"];
         };
     };
     replaceSecrets: {
         parameters: {
-            query?: never;
-            header?: never;
+            query?: {
+                /** @description Writes only if the new connection passes its test. */
+                test?: boolean;
+            };
+            header?: {
+                /** @description The `etag` that the connection must still have. */
+                "If-Match"?: string;
+                /** @description `*` if there must be no connection yet. */
+                "If-None-Match"?: string;
+            };
             path: {
                 workspaceId: components["parameters"]["workspaceId"];
             };
@@ -4400,8 +5153,17 @@ export interface operations {
                     "application/json": components["schemas"]["ErrorEnvelope"];
                 };
             };
+            /** @description Another write came first, so nothing was written. */
+            412: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ErrorEnvelope"];
+                };
+            };
             413: components["responses"]["TooLarge"];
-            /** @description A secret that the config needs is missing. */
+            /** @description A secret that the config needs is missing, or the test that was asked for failed. */
             422: {
                 headers: {
                     [name: string]: unknown;
@@ -4457,7 +5219,7 @@ export interface operations {
                 };
             };
             413: components["responses"]["TooLarge"];
-            /** @description The edge cannot honour the config, or a secret is missing. `details.remedy` has the way out. */
+            /** @description The edge cannot honour the config, a secret is missing, or the test that was asked for failed. */
             422: {
                 headers: {
                     [name: string]: unknown;
@@ -4466,6 +5228,93 @@ export interface operations {
                     "application/json": components["schemas"]["ErrorEnvelope"];
                 };
             };
+            500: components["responses"]["Internal"];
+            503: components["responses"]["Unavailable"];
+        };
+    };
+    getDrain: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                workspaceId: components["parameters"]["workspaceId"];
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description What is left, whether the pool is being drained or not. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Drain"];
+                };
+            };
+            400: components["responses"]["Invalid"];
+            401: components["responses"]["Unauthorized"];
+            403: components["responses"]["Forbidden"];
+            404: components["responses"]["NotFound"];
+            413: components["responses"]["TooLarge"];
+            500: components["responses"]["Internal"];
+            503: components["responses"]["Unavailable"];
+        };
+    };
+    drain: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                workspaceId: components["parameters"]["workspaceId"];
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description What is left. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Drain"];
+                };
+            };
+            400: components["responses"]["Invalid"];
+            401: components["responses"]["Unauthorized"];
+            403: components["responses"]["Forbidden"];
+            404: components["responses"]["NotFound"];
+            413: components["responses"]["TooLarge"];
+            500: components["responses"]["Internal"];
+            503: components["responses"]["Unavailable"];
+        };
+    };
+    endDrain: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                workspaceId: components["parameters"]["workspaceId"];
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description The drain has ended, or there was none. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Drain"];
+                };
+            };
+            400: components["responses"]["Invalid"];
+            401: components["responses"]["Unauthorized"];
+            403: components["responses"]["Forbidden"];
+            404: components["responses"]["NotFound"];
+            413: components["responses"]["TooLarge"];
             500: components["responses"]["Internal"];
             503: components["responses"]["Unavailable"];
         };
@@ -4552,7 +5401,12 @@ export interface operations {
     setUp: {
         parameters: {
             query?: never;
-            header?: never;
+            header?: {
+                /** @description The `etag` that the connection must still have. */
+                "If-Match"?: string;
+                /** @description `*` if there must be no connection yet. */
+                "If-None-Match"?: string;
+            };
             path: {
                 workspaceId: components["parameters"]["workspaceId"];
             };
@@ -4591,8 +5445,17 @@ export interface operations {
             401: components["responses"]["Unauthorized"];
             403: components["responses"]["Forbidden"];
             404: components["responses"]["NotFound"];
+            /** @description Another write came first, so nothing was written. */
+            412: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ErrorEnvelope"];
+                };
+            };
             413: components["responses"]["TooLarge"];
-            /** @description The edge cannot honour the config, or a secret is missing. `details.remedy` has the way out. */
+            /** @description The edge cannot honour the config, a secret is missing, or the test that was asked for failed. */
             422: {
                 headers: {
                     [name: string]: unknown;
@@ -4619,6 +5482,16 @@ export interface operations {
             query?: {
                 /** @description Only the runs in this phase. */
                 phase?: components["schemas"]["Phase"];
+                /** @description Only those with a failed or lost job. */
+                outcome?: components["schemas"]["RunOutcome"];
+                /** @description Only those with this label, written `KEY=VALUE`. It may be repeated. */
+                label?: string[];
+                /** @description Only those of the token with this id or name. */
+                createdBy?: string;
+                /** @description Only those where the run's or a job's id holds this text, in any case. */
+                q?: string;
+                /** @description Only this run, or its jobs. */
+                runId?: string;
                 /** @description The `nextCursor` of the page before. */
                 cursor?: string;
                 /** @description The most rows in the page. */
@@ -5953,6 +6826,53 @@ export interface operations {
             };
         };
     };
+    createSignInCode: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                workspaceId: components["parameters"]["workspaceId"];
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                /**
+                 * @example {
+                 *       "ttlSeconds": 600
+                 *     }
+                 */
+                "application/json": components["schemas"]["NewSignInCode"];
+            };
+        };
+        responses: {
+            /** @description The link. */
+            201: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["SignInCode"];
+                };
+            };
+            400: components["responses"]["Invalid"];
+            401: components["responses"]["Unauthorized"];
+            403: components["responses"]["Forbidden"];
+            404: components["responses"]["NotFound"];
+            /** @description The token has too many unused codes. */
+            409: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ErrorEnvelope"];
+                };
+            };
+            413: components["responses"]["TooLarge"];
+            500: components["responses"]["Internal"];
+            503: components["responses"]["Unavailable"];
+        };
+    };
     getStats: {
         parameters: {
             query?: never;
@@ -6140,6 +7060,85 @@ export interface operations {
             503: components["responses"]["Unavailable"];
         };
     };
+    exchangeToken: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                workspaceId: components["parameters"]["workspaceId"];
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                /**
+                 * @example {
+                 *       "jwt": "HEADER.CLAIMS.SIGNATURE"
+                 *     }
+                 */
+                "application/json": components["schemas"]["TokenExchange"];
+            };
+        };
+        responses: {
+            /** @description A short-lived token. */
+            201: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["CreatedToken"];
+                };
+            };
+            400: components["responses"]["Invalid"];
+            /** @description No trust admits the JWT, or the code is used or has expired. The message says which. */
+            401: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ErrorEnvelope"];
+                };
+            };
+            /** @description Access's header came with a request from another origin. */
+            403: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ErrorEnvelope"];
+                };
+            };
+            404: components["responses"]["NotFound"];
+            /** @description The trust has too many live tokens. */
+            409: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ErrorEnvelope"];
+                };
+            };
+            413: components["responses"]["TooLarge"];
+            /** @description The issuer's keys could not be fetched. */
+            502: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ErrorEnvelope"];
+                };
+            };
+            /** @description A setting of the deployment is missing or wrong. */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ErrorEnvelope"];
+                };
+            };
+        };
+    };
     revokeToken: {
         parameters: {
             query?: never;
@@ -6158,6 +7157,271 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content?: never;
+            };
+            400: components["responses"]["Invalid"];
+            401: components["responses"]["Unauthorized"];
+            403: components["responses"]["Forbidden"];
+            404: components["responses"]["NotFound"];
+            413: components["responses"]["TooLarge"];
+            500: components["responses"]["Internal"];
+            503: components["responses"]["Unavailable"];
+        };
+    };
+    listTrusts: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                workspaceId: components["parameters"]["workspaceId"];
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Oldest first. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["TrustList"];
+                };
+            };
+            400: components["responses"]["Invalid"];
+            401: components["responses"]["Unauthorized"];
+            403: components["responses"]["Forbidden"];
+            404: components["responses"]["NotFound"];
+            413: components["responses"]["TooLarge"];
+            500: components["responses"]["Internal"];
+            503: components["responses"]["Unavailable"];
+        };
+    };
+    createTrust: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                workspaceId: components["parameters"]["workspaceId"];
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                /**
+                 * @example {
+                 *       "audience": "https://edgepool.example.com",
+                 *       "claims": {
+                 *         "repository_id": "123456"
+                 *       },
+                 *       "issuer": "https://token.actions.githubusercontent.com",
+                 *       "scopes": [
+                 *         "dispatch"
+                 *       ]
+                 *     }
+                 */
+                "application/json": components["schemas"]["NewTrust"];
+            };
+        };
+        responses: {
+            /** @description The trust. */
+            201: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Trust"];
+                };
+            };
+            400: components["responses"]["Invalid"];
+            401: components["responses"]["Unauthorized"];
+            403: components["responses"]["Forbidden"];
+            404: components["responses"]["NotFound"];
+            /** @description The workspace has too many trusts. */
+            409: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ErrorEnvelope"];
+                };
+            };
+            413: components["responses"]["TooLarge"];
+            /** @description The URL is not allowed. `details.remedy` has the way out. */
+            422: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ErrorEnvelope"];
+                };
+            };
+            500: components["responses"]["Internal"];
+            503: components["responses"]["Unavailable"];
+        };
+    };
+    deleteTrust: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                workspaceId: components["parameters"]["workspaceId"];
+                trustId: components["parameters"]["trustId"];
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Its tokens are revoked, or it was unknown. */
+            204: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content?: never;
+            };
+            400: components["responses"]["Invalid"];
+            401: components["responses"]["Unauthorized"];
+            403: components["responses"]["Forbidden"];
+            404: components["responses"]["NotFound"];
+            413: components["responses"]["TooLarge"];
+            500: components["responses"]["Internal"];
+            503: components["responses"]["Unavailable"];
+        };
+    };
+    listWebhooks: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                workspaceId: components["parameters"]["workspaceId"];
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Each with its last delivery and its last error. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["WebhookList"];
+                };
+            };
+            400: components["responses"]["Invalid"];
+            401: components["responses"]["Unauthorized"];
+            403: components["responses"]["Forbidden"];
+            404: components["responses"]["NotFound"];
+            413: components["responses"]["TooLarge"];
+            500: components["responses"]["Internal"];
+            503: components["responses"]["Unavailable"];
+        };
+    };
+    createWebhook: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                workspaceId: components["parameters"]["workspaceId"];
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                /**
+                 * @example {
+                 *       "events": [
+                 *         "job.ended"
+                 *       ],
+                 *       "url": "https://hooks.example.com/edgepool"
+                 *     }
+                 */
+                "application/json": components["schemas"]["NewWebhook"];
+            };
+        };
+        responses: {
+            /** @description The webhook, with its secret, shown only this once. */
+            201: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["CreatedWebhook"];
+                };
+            };
+            400: components["responses"]["Invalid"];
+            401: components["responses"]["Unauthorized"];
+            403: components["responses"]["Forbidden"];
+            404: components["responses"]["NotFound"];
+            /** @description The workspace has too many webhooks. */
+            409: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ErrorEnvelope"];
+                };
+            };
+            413: components["responses"]["TooLarge"];
+            /** @description The URL is not allowed. `details.remedy` has the way out. */
+            422: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ErrorEnvelope"];
+                };
+            };
+            500: components["responses"]["Internal"];
+            503: components["responses"]["Unavailable"];
+        };
+    };
+    deleteWebhook: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                workspaceId: components["parameters"]["workspaceId"];
+                webhookId: components["parameters"]["webhookId"];
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Nothing more is sent to it, or it was unknown. */
+            204: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content?: never;
+            };
+            400: components["responses"]["Invalid"];
+            401: components["responses"]["Unauthorized"];
+            403: components["responses"]["Forbidden"];
+            404: components["responses"]["NotFound"];
+            413: components["responses"]["TooLarge"];
+            500: components["responses"]["Internal"];
+            503: components["responses"]["Unavailable"];
+        };
+    };
+    whoami: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                workspaceId: components["parameters"]["workspaceId"];
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Its name and its rights. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Identity"];
+                };
             };
             400: components["responses"]["Invalid"];
             401: components["responses"]["Unauthorized"];

@@ -7,11 +7,16 @@ const LONGEST: Duration = Duration::from_secs(20);
 /// A server cannot make us wait longer than this.
 const LONGEST_REQUESTED: Duration = Duration::from_mins(5);
 
-/// Doubles with each failure in a row. `random` picks a point in the upper half, so that retries do not fall together.
+/// Doubles with each failure in a row.
 pub fn backoff(failures: u32, random: u8, requested: Option<Duration>) -> Duration {
-    let ceiling = FIRST.saturating_mul(2_u32.saturating_pow(failures.saturating_sub(1))).min(LONGEST);
-    let delay = ceiling / 2 + ceiling / 2 * u32::from(random) / 255;
+    let delay = doubling((FIRST, LONGEST), failures.saturating_sub(1), random);
     delay.max(requested.unwrap_or_default().min(LONGEST_REQUESTED))
+}
+
+/// `random` picks a point in the upper half, so that retries do not fall together.
+pub fn doubling((first, longest): (Duration, Duration), doublings: u32, random: u8) -> Duration {
+    let ceiling = first.saturating_mul(2_u32.saturating_pow(doublings)).min(longest);
+    ceiling / 2 + ceiling / 2 * u32::from(random) / 255
 }
 
 #[cfg(test)]

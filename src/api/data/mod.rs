@@ -1,5 +1,6 @@
 //! The object's side of output, input, files, terminals and ports. It decides; the gateway carries the bytes.
 
+mod audit;
 pub mod messages;
 pub(super) mod routes;
 
@@ -22,6 +23,7 @@ use super::call::{Call, Query, Reply};
 use super::jobs::{MAX_WAIT_SECONDS, own_view};
 use super::{ApiError, Request, Response};
 use crate::service::grants::{self, HarnessCall, OutputSource};
+use crate::service::precondition::Precondition;
 use crate::service::uploads::Upload;
 use crate::service::{ServiceError, Workspace};
 
@@ -74,8 +76,8 @@ async fn authorise(
     // A port's query belongs to the server in the pod, but for `image`.
     let query = Query::parse(&asked.query);
     let image = image.or_else(|| query.text("image").map(str::to_owned));
-    let (request_id, body) = (request_id.to_owned(), Upload::default());
-    let call = Call { caller, request_id, own_origin: String::new(), parameters, query, body };
+    let (request_id, precondition, body) = (request_id.to_owned(), Precondition::default(), Upload::default());
+    let call = Call { caller, request_id, own_origin: String::new(), parameters, query, precondition, body };
     let asked = Asked { workspace, head: asked, route, call: &call };
     let decide = async {
         match route.kind {
@@ -85,7 +87,7 @@ async fn authorise(
             _ => asked.other(image.as_deref()).await,
         }
     };
-    workspace.tokens.while_valid(&call.caller, decide).await?
+    workspace.tokens.while_valid(&call.caller, Box::pin(decide)).await?
 }
 
 /// An authenticated request for a grant.
@@ -127,7 +129,8 @@ impl Asked<'_> {
             [if path.is_empty() { "/" } else { path }, if query.is_empty() { "" } else { "?" }, &query].concat();
 
         let method = if self.head.is_websocket { Method::GET } else { Method::POST };
-        let call = HarnessCall { method, path: self.route.harness_path, job: None, parameters: Vec::new() };
+        let call =
+            HarnessCall { method, path: self.route.harness_path, job: None, parameters: Vec::new(), event: None };
         let (run, wait) = (self.call.parameter("runId")?, Duration::from_secs(MAX_WAIT_SECONDS));
         let grant = self.workspace.grants.for_run(&self.call.caller, &run, image, wait, call).await?;
         Ok(granted(grant, Exchange::Port { port, target }))
@@ -177,7 +180,8 @@ impl Asked<'_> {
         }
         // The Role allows no PUT on the pod proxy.
         let method = self.route.method.clone().filter(|method| method != Method::PUT).unwrap_or(Method::POST);
-        Ok(HarnessCall { method, path: self.route.harness_path, job: job.cloned(), parameters })
+        let event = audit::event_of(self.route, &self.call.query, job.cloned());
+        Ok(HarnessCall { method, path: self.route.harness_path, job: job.cloned(), parameters, event })
     }
 }
 

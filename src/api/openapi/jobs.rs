@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::operation::{Operation, operation};
-use crate::api::jobs::{JobView, MAX_VERSION, MAX_WAIT_SECONDS, StopResult};
+use crate::api::jobs::{JobList, JobView, MAX_VERSION, MAX_WAIT_SECONDS, StopResult};
 use crate::api::run_view::RunView;
 use crate::api::runs::RunList;
 use crate::service::new_job::NewJob;
@@ -23,9 +23,18 @@ pub fn text() -> Value {
 }
 
 impl Operation {
-    fn waits(self, until: &str) -> Self {
+    pub fn waits(self, until: &str) -> Self {
         let description = format!("Seconds to hold the answer until {until}. Running out of time is no error.");
         self.query("wait", &number(0, MAX_WAIT_SECONDS), &description)
+    }
+
+    fn filtered(self) -> Self {
+        let labels = json!({ "type": "array", "items": text(), "maxItems": 10 });
+        self.query("label", &labels, "Only those with this label, written `KEY=VALUE`. It may be repeated.")
+            .query("createdBy", &text(), "Only those of the token with this id or name.")
+            .query("q", &text(), "Only those where the run's or a job's id holds this text, in any case.")
+            .query("runId", &text(), "Only this run, or its jobs.")
+            .paged()
     }
 
     fn shows_entries(self) -> Self {
@@ -56,6 +65,10 @@ pub fn jobs() -> Vec<Operation> {
             .also_as(&[200, 202], protocol::frames::MEDIA_TYPE)
             .fails(409, "There is no connection, the run's pod is lost, or the id is another run's.")
             .fails(429, "The queue, the run or the workspace is full. `Retry-After` says when to try again."),
+        operation("GET /jobs", "listJobs", "List the jobs, newest first")
+            .query("state", &json!({ "$ref": "#/components/schemas/JobState" }), "Only the jobs in this state.")
+            .filtered()
+            .answers::<JobList>(200, "One page."),
         operation("GET /jobs/{jobId}", "getJob", "Read a job")
             .waits("the job has ended, or its version is above `after`")
             .shows_entries()
@@ -71,7 +84,12 @@ pub fn runs() -> Vec<Operation> {
     vec![
         operation("GET /runs", "listRuns", "List the runs, newest first")
             .query("phase", &json!({ "$ref": "#/components/schemas/Phase" }), "Only the runs in this phase.")
-            .paged()
+            .query(
+                "outcome",
+                &json!({ "$ref": "#/components/schemas/RunOutcome" }),
+                "Only those with a failed or lost job.",
+            )
+            .filtered()
             .answers::<RunList>(200, "One page."),
         operation("PUT /runs/{runId}", "openRun", "Open a run without a job")
             .about("It queues, takes a warm pod and idles out like any run. A repeat restarts its idle clock.")

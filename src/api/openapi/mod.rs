@@ -3,6 +3,7 @@
 mod admission;
 mod data;
 mod jobs;
+mod operating;
 mod operation;
 mod pool;
 mod schemas;
@@ -30,6 +31,7 @@ fn groups() -> Vec<(&'static str, &'static str, &'static str, Vec<Operation>)> {
     vec![
         ("Deployment", "What belongs to no workspace.", "", workspaces::deployment()),
         ("Workspaces", "A workspace has one pool, and its own runs and tokens.", WORKSPACE, workspaces::operations()),
+        ("Sign-in", "Short-lived tokens, for callers that store none.", WORKSPACE, operating::signing_in()),
         ("Pool", "The connection to a cluster or to another scheduler.", WORKSPACE, pool::connection()),
         ("Jobs", "A job runs at most once, in the pod of its run.", WORKSPACE, jobs::jobs()),
         ("Runs", "A run is a sequence of jobs that share a pod.", WORKSPACE, jobs::runs()),
@@ -39,6 +41,7 @@ fn groups() -> Vec<(&'static str, &'static str, &'static str, Vec<Operation>)> {
             WORKSPACE,
             data::operations(),
         ),
+        ("Monitoring", "What happened, and how the pool is doing.", WORKSPACE, operating::monitoring()),
         ("Apply", "Kubernetes objects, applied to the pool's cluster.", WORKSPACE, pool::apply()),
         ("Resources", "Scarce things whose slots the admission protocol hands out.", WORKSPACE, admission::resources()),
         ("Admission", "The protocol that hands out slots. It has its own errors.", WORKSPACE, admission::protocol()),
@@ -55,7 +58,10 @@ fn routes() -> Vec<(Method, String, Option<&'static str>)> {
     let data = data_routes::ROUTES
         .iter()
         .map(|it| (it.method.clone().unwrap_or_default(), it.path, Some(needs(it.permission()))));
-    let inside = ordinary.chain(admission).chain(data).chain([(Method::GET, data_routes::TICKET_PATH, None)]);
+    let inside = ordinary
+        .chain(admission)
+        .chain(data)
+        .chain([(Method::GET, data_routes::TICKET_PATH, None), (Method::POST, super::sign_in::EXCHANGE_PATH, None)]);
     let mut inside: Vec<_> =
         inside.map(|(method, path, needs)| (method, format!("{WORKSPACE}{path}"), needs)).collect();
     // Both the gateway and the object serve a job's output.
@@ -73,7 +79,7 @@ fn needs(permission: Permission) -> &'static str {
     match permission {
         Permission::Admin => "the admin token",
         Permission::AnyToken => "any token of the workspace",
-        Permission::Read => "the scope `read`",
+        Permission::Read | Permission::ReadEvents => "the scope `read`",
         Permission::ReadRuns => "the scope `read` or `dispatch`",
         Permission::Dispatch => "the scope `dispatch`",
         Permission::Manage => "the scope `manage`",
@@ -85,6 +91,8 @@ fn path_parameters(schemas: &mut Schemas) -> Map<String, Value> {
     let parameters = [
         ("workspaceId", types.subschema_for::<WorkspaceId>()),
         ("tokenId", schemars::json_schema!({ "type": "string", "minLength": 1 })),
+        ("trustId", schemars::json_schema!({ "type": "string", "minLength": 1 })),
+        ("webhookId", schemars::json_schema!({ "type": "string", "minLength": 1 })),
         ("jobId", types.subschema_for::<JobId>()),
         ("runId", types.subschema_for::<RunId>()),
         ("port", schemars::json_schema!({ "type": "integer", "minimum": 1, "maximum": 65535 })),

@@ -5,7 +5,7 @@ use serde_json::{Map, Value, json};
 use super::operation::{Operation, operation};
 use crate::api::directory::WorkspaceList;
 use crate::api::documents::Health;
-use crate::api::tokens::{CreatedToken, TokenList};
+use crate::api::tokens::{CreatedToken, Identity, TokenList};
 use crate::config::location::LOCATION_HINTS;
 use crate::service::tokens::NewToken;
 use crate::service::workspaces::WorkspaceSummary;
@@ -35,6 +35,7 @@ pub fn operations() -> Vec<Operation> {
         operation("DELETE", "deleteWorkspace", "Delete a workspace")
             .can_be_forced()
             .answers_nothing("Its pods will be deleted, and then its data."),
+        operation("GET /whoami", "whoami", "Read who the caller is").answers::<Identity>(200, "Its name and its rights."),
         operation("POST /tokens", "createToken", "Create a token")
             .takes::<NewToken>()
             .example(json!({ "name": "ci", "scopes": ["dispatch"], "ttlSeconds": 86400 }))

@@ -12,6 +12,7 @@ pub mod pod_spec;
 mod pod_status;
 mod pods;
 mod proxy;
+pub mod quota;
 mod watch;
 
 use std::time::Duration;

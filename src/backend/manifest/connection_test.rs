@@ -7,7 +7,7 @@ use host::outbound::{Budget, CallError, FailureCause, Lane, SUBREQUEST_REMEDY};
 use http::Method;
 
 use super::{PoolClient, PoolError};
-use crate::backend::{Check, TestResult, TestWarning};
+use crate::backend::{Check, NotTried, TestResult, TestWarning};
 
 const BUDGET: Budget = Budget::new(Lane::Work, Duration::from_secs(10));
 const REACH: &str = "reach";
@@ -19,7 +19,12 @@ impl PoolClient {
         let reached = checks.first().map(|reach| format!("{}.", reach.message)).unwrap_or_default();
         let warnings = self.manifest.warnings().into_iter();
         let warnings = warnings.map(|warning| TestWarning { code: warning.code, message: warning.message }).collect();
-        TestResult { warnings, ..TestResult::of(checks, reached) }
+        let message = "No job was sent, so the manifest's templates and paths were not tried.".to_owned();
+        TestResult {
+            warnings,
+            not_tried: vec![NotTried { name: "dispatch", message }],
+            ..TestResult::of(checks, reached)
+        }
     }
 
     async fn checks(&self) -> Vec<Check> {
@@ -37,8 +42,14 @@ impl PoolClient {
         let base_url = &self.manifest.base_url;
         let request = FetchRequest { headers: signature.headers, ..FetchRequest::new(Method::GET, base_url.clone()) };
         let outcome = self.http.exchange(request, BUDGET).await.outcome;
-        // Many pools have no route at their base URL, so any status, even 404, shows that the pool is reachable.
-        let reached = |status: u16| Check::passed(REACH, format!("{base_url} answered with HTTP {status}"));
+        // Many pools have no route at their base URL, so even a 404 shows that the pool is up.
+        let reached = |status: u16| {
+            let message = format!("{base_url} answered with HTTP {status}");
+            match status {
+                ..500 => Check::passed(REACH, message),
+                _ => Check::failed(REACH, message, "The pool, or a proxy in front of it, is failing. Check its logs."),
+            }
+        };
         match outcome {
             Ok(answer) if matches!(answer.status, 401 | 403) => {
                 let message =

@@ -35,6 +35,7 @@ impl State {
             }
             Input::OutputFetched { id, from, result } => self.outputs.on_fetched(id, from, result),
             Input::BucketDeleted(result) => self.outputs.chunks.on_bucket_deleted(result),
+            Input::WebhookAnswered { webhook, event, result } => self.webhooks.on_answer(&webhook, event, result),
             Input::Timer => Ok(()),
         }
     }

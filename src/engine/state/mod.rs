@@ -1,13 +1,14 @@
 //! The engine's parts, and the one path by which anything changes: edit a copy, reconcile it, commit it, start effects.
 
 mod inputs;
+mod operating;
 mod requests;
 
 use std::rc::Rc;
 
 use domain::event::EventKind;
 use domain::ids::RunId;
-use domain::lifecycle::{Owner, Pod, RunnerId, RunnerSpec, Stage, Step, WarmPod};
+use domain::lifecycle::{Owner, Placement, Pod, RunnerId, RunnerSpec, Stage, Step, WarmPod};
 use domain::time::Timestamp;
 use host::{Host, Log};
 
@@ -19,10 +20,11 @@ use super::outputs::Outputs;
 use super::scheduler::Scheduler;
 use super::warm_pool::{WarmCommand, WarmPool};
 use super::watcher::Watcher;
-use super::{Inputs, Waiters, checks, cleanup};
+use super::webhooks::Webhooks;
+use super::{Inputs, Waiters, checks, cleanup, reseal};
 use crate::backend::BackendContext;
 use crate::store::vault::Vault;
-use crate::store::{Store, StoreError, jobs, retention, variables};
+use crate::store::{Store, StoreError, retention};
 
 /// The most due owners that one `advance` handles, and the most runs that one `disconnect_some` releases.
 const BATCH: usize = 200;
@@ -41,6 +43,10 @@ pub struct State {
     watcher: Watcher,
     channels: Channels,
     outputs: Outputs,
+    webhooks: Webhooks,
+    /// How many jobs were dispatched since the search index was last brought up to date from here.
+    unindexed_jobs: usize,
+    has_commands_to_reseal: bool,
     /// When the retention of some run or job is next over. `Err` if that must be looked up again.
     next_expiry: Result<Option<Timestamp>, Outdated>,
 }
@@ -58,17 +64,20 @@ impl State {
         waiters: Rc<Waiters<RunId>>,
     ) -> Result<Self, StoreError> {
         let host = context.outbound.host.clone();
-        reseal(&store, &vault)?;
+        reseal::all_but_commands(&store, &vault)?;
         let live = LiveRuns::load(host.clone(), store.clone())?;
         let connections = Connections::load(context.clone(), store.clone(), vault.clone())?;
         let mut channels = Channels::new(context, inputs.clone());
         live.in_memory().for_each(|owner| channels.note_change(std::iter::empty(), owner, &connections));
         Ok(Self {
             outputs: Outputs::load(context, store.clone(), log.clone(), inputs.clone(), &live)?,
+            webhooks: Webhooks::load(context.clone(), store.clone(), vault.clone(), inputs.clone())?,
+            unindexed_jobs: 0,
+            has_commands_to_reseal: true,
             connections,
             channels,
             live,
-            scheduler: Scheduler::default(),
+            scheduler: Scheduler::new(store.drain()?),
             warm_pool: WarmPool::default(),
             executor: Executor::new(host.clone(), inputs.clone()),
             watcher: Watcher::new(host.clone(), inputs.clone()),
@@ -89,8 +98,8 @@ impl State {
         &self.connections
     }
 
-    pub fn key_id(&self) -> [u8; 4] {
-        self.vault.key_id()
+    pub fn vault(&self) -> &Vault {
+        &self.vault
     }
 
     pub fn warm_pool(&self) -> &WarmPool {
@@ -125,6 +134,9 @@ impl State {
         self.assign_slots(now)?;
         let next_expiry = self.purge_expired(now)?;
         let next_chunk_deletion = self.outputs.chunks.advance(now)?;
+        let next_delivery = self.webhooks.advance(now)?;
+        self.has_commands_to_reseal = self.has_commands_to_reseal && reseal::some_commands(&self.store, &self.vault)?;
+        let next_reseal = self.has_commands_to_reseal.then_some(now);
 
         let index = self.live.index();
         self.connections.drop_unused(|number| index.is_connection_used(number))?;
@@ -133,7 +145,11 @@ impl State {
         self.executor.start_waiting(|number| self.connections.get(number).cloned());
         let next_fetch = self.outputs.start_fetches(&self.live, &self.connections, now);
         let of_runs = [index.next_wake(), self.scheduler.wake_at(&self.live), warm_pool_wakes];
-        Ok(of_runs.into_iter().chain([next_expiry, next_chunk_deletion, next_fetch]).flatten().min())
+        Ok(of_runs
+            .into_iter()
+            .chain([next_expiry, next_chunk_deletion, next_fetch, next_delivery, next_reseal])
+            .flatten()
+            .min())
     }
 
     pub(super) fn check_index(&self) {
@@ -145,8 +161,10 @@ impl State {
         for runner in change.after.run_mut().into_iter().flat_map(|run| &mut run.runners) {
             let id = RunnerId { owner: number, runner: runner.number };
             runner.has_unsaved_output = self.outputs.has_unsaved(id);
-            if let Some(pod) = runner.placement.pod_mut() {
-                pod.tracking.has_channel = self.channels.is_open(&pod.name);
+            match &mut runner.placement {
+                Placement::Queue(place) => place.reason = self.scheduler.reason(runner.share.as_ref(), &self.live),
+                Placement::Pod(pod) => pod.tracking.has_channel = self.channels.is_open(&pod.name),
+                Placement::ManifestPool(_) => {}
             }
             if self.executor.is_waiting(id) {
                 runner.displace_poll(change.step.now);
@@ -217,7 +235,7 @@ impl State {
     /// Returns when to do so again.
     fn reconcile_warm_pool(&mut self, now: Timestamp) -> Result<Option<Timestamp>, StoreError> {
         loop {
-            match self.warm_pool.next_command(&self.live, &self.connections, now) {
+            match self.warm_pool.next_command(&self.live, &self.connections, self.scheduler.drain.is_some(), now) {
                 WarmCommand::Wait(until) => return Ok(until),
                 WarmCommand::Retire(number) => self.retire_warm_pod(number)?,
                 WarmCommand::Start(spec) => {
@@ -254,19 +272,4 @@ impl State {
 /// How many of its pods count against the namespace's quota.
 fn existing_pods(owner: &Owner) -> usize {
     owner.pods().filter(|(.., pod)| pod.uid.is_some() && pod.stage != Stage::Gone).count()
-}
-
-/// Seals again the specs and variables that an older key of `SECRETS_KEY` sealed, so that the older key can be dropped.
-fn reseal(store: &Store, vault: &Vault) -> Result<(), StoreError> {
-    for job in store.specs_under_other_keys(&vault.key_id())? {
-        if let Some(Ok(spec)) = store.spec(&job)?.map(|sealed| vault.open_spec(&job, &sealed)) {
-            store.commit(vec![jobs::reseal_spec(&job, &vault.seal_spec(spec))], &[])?;
-        }
-    }
-    for run in store.variables_under_other_keys(&vault.key_id())? {
-        if let Some(Ok(opened)) = store.variables(&run)?.map(|sealed| vault.open_variables(&run, &sealed)) {
-            store.commit(vec![variables::save(&run, &vault.seal_variables(&run, opened))], &[])?;
-        }
-    }
-    Ok(())
 }

@@ -1,9 +1,9 @@
-//! The changes that the services ask for. `actor` is who asked: `admin` or a token's id.
+//! The changes that the services ask for. `actor` is who asked.
 
 use std::rc::Rc;
 use std::time::Duration;
 
-use domain::event::{Event, EventKind};
+use domain::event::{Actor, Event, EventKind};
 use domain::exec_spec;
 use domain::ids::RunId;
 use domain::job_spec::JobSpec;
@@ -15,25 +15,34 @@ use host::secret::Secrets;
 use super::{BATCH, Outdated, State};
 use crate::backend::kubernetes::check::ProbeCreate;
 use crate::config::PoolConfig;
+use crate::engine::live_runs::Change;
 use crate::engine::warm_pool::WarmPool;
-use crate::engine::{Connection, DispatchError, JobRequest, RunRequest, cleanup, dispatch};
-use crate::store::{StoreError, jobs, variables};
+use crate::engine::{Connection, DispatchError, JobRequest, RunRequest, cleanup, command, dispatch};
+use crate::store::{StoreError, details, jobs, search, variables};
 
 impl State {
-    pub fn dispatch(&mut self, actor: &str, request: &JobRequest, mut spec: JobSpec) -> Result<(), DispatchError> {
+    pub fn dispatch(&mut self, actor: &Actor, request: &JobRequest, mut spec: JobSpec) -> Result<(), DispatchError> {
         let mut change = dispatch::add_job(request, &mut self.live, &self.connections, &self.scheduler)?;
         if change.before.is_some() {
             self.variables(&request.run.id)?.add_to(&mut spec);
         }
         change.other_writes.extend(jobs::save_notices(&request.job, &exec_spec::notices(&spec)));
-        (change.actor, change.spec) = (Some(actor.to_owned()), Some(self.vault.seal_spec(spec)));
+        let command = self.connections.limits().records_commands.then(|| command::to_record(&spec)).flatten();
+        let command = command.map(|command| self.vault.seal_command(&request.job, command));
+        let labels = request.run.labels.clone().unwrap_or_default();
+        change.other_writes.extend(details::save_for_job(&request.job, actor, &labels, command.as_ref()));
+        describe_run(&mut change, actor, &request.run, false);
+        // A search first indexes what is missing, so this only bounds that work.
+        self.unindexed_jobs = (self.unindexed_jobs + 1) % BATCH;
+        change.other_writes.extend((self.unindexed_jobs == 0).then(search::index_new_ids).into_iter().flatten());
+        (change.actor, change.spec) = (Some(actor.clone()), Some(self.vault.seal_spec(spec)));
         Ok(self.commit(change)?)
     }
 
     /// Gives the run a runner, unless it has one, and returns whether it did. `given` replaces the run's variables.
     pub fn open_run(
         &mut self,
-        actor: &str,
+        actor: &Actor,
         request: &RunRequest,
         given: Option<Variables>,
     ) -> Result<bool, DispatchError> {
@@ -41,7 +50,8 @@ impl State {
         let is_new = change.step.events.contains(&EventKind::RunOpened);
         let sealed = given.map(|given| self.vault.seal_variables(&request.id, given));
         change.other_writes.extend(sealed.map(|sealed| variables::save(&request.id, &sealed)));
-        change.actor = Some(actor.to_owned());
+        describe_run(&mut change, actor, request, true);
+        change.actor = Some(actor.clone());
         self.commit(change)?;
         Ok(is_new)
     }
@@ -55,7 +65,7 @@ impl State {
     /// Edits a run, live or ended. Returns whether there is one of this id.
     pub fn change_run(
         &mut self,
-        actor: &str,
+        actor: &Actor,
         id: &RunId,
         edit: impl FnOnce(&mut Run, &mut Step),
     ) -> Result<bool, StoreError> {
@@ -65,21 +75,25 @@ impl State {
 
     fn edit_run(
         &mut self,
-        actor: &str,
+        actor: &Actor,
         run: Rc<Owner>,
         edit: impl FnOnce(&mut Run, &mut Step),
     ) -> Result<(), StoreError> {
         let mut change = self.live.edit(run);
-        change.actor = Some(actor.to_owned());
+        change.actor = Some(actor.clone());
         if let Some(run) = change.after.run_mut() {
             edit(run, &mut change.step);
         }
         self.commit(change)
     }
 
-    pub fn connect(&mut self, actor: &str, config: PoolConfig, secrets: Secrets) -> Result<Rc<Connection>, StoreError> {
-        let event = Event::by(actor, self.host.now(), EventKind::ConnectionUpdated);
-        let connection = self.connections.connect(config, secrets, event)?;
+    pub fn connect(
+        &mut self,
+        actor: &Actor,
+        config: PoolConfig,
+        secrets: Secrets,
+    ) -> Result<Rc<Connection>, StoreError> {
+        let connection = self.connections.connect(config, secrets, actor)?;
         // The new config or secrets may have mended what was failing, so every backoff ends.
         self.warm_pool = WarmPool::default();
         for number in self.live.in_memory().filter(|it| it.is_backing_off()).map(|it| it.number()).collect::<Vec<_>>() {
@@ -89,11 +103,11 @@ impl State {
     }
 
     /// Releases one batch of runs. Once none is left, it removes the connection and returns true.
-    pub fn disconnect_some(&mut self, actor: &str, why: &str) -> Result<bool, StoreError> {
+    pub fn disconnect_some(&mut self, actor: &Actor, why: &str) -> Result<bool, StoreError> {
         for _ in 0..BATCH {
             // The queue goes first, or its runs would be given the slots of the others.
             let index = self.live.index();
-            let queued = index.queue().best(self.host.now()).map(|id| id.owner);
+            let queued = index.queue().any(self.host.now()).map(|id| id.owner);
             let next = queued.or(index.runs_in_use().first().copied()).map(|number| self.live.get(number));
             let Some(run) = next.transpose()?.flatten() else {
                 self.connections.remove_current(Event::by(actor, self.host.now(), EventKind::ConnectionRemoved))?;
@@ -113,6 +127,8 @@ impl State {
             self.executor.reassign(from, to);
         }
         self.next_expiry = Err(Outdated);
+        self.scheduler.drain = None;
+        self.webhooks.reload()?;
         self.outputs.forget_all()?;
         self.waiters.wake_all();
         Ok(())
@@ -155,4 +171,13 @@ impl State {
             }
         })
     }
+}
+
+/// The request that starts a run, or starts a released one again, gives it its creator and its labels.
+fn describe_run(change: &mut Change, actor: &Actor, request: &RunRequest, replaces_labels: bool) {
+    let (number, is_start) =
+        (change.after.number(), change.before.as_deref().and_then(Owner::run).is_none_or(|it| it.is_released));
+    change.other_writes.extend(is_start.then(|| details::save_run_creator(number, actor)));
+    let labels = request.labels.as_ref().filter(|_| is_start || replaces_labels);
+    change.other_writes.extend(labels.into_iter().flat_map(|labels| details::save_run_labels(number, labels)));
 }

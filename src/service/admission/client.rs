@@ -22,13 +22,15 @@ impl Client {
         let is_expired = tokens.has_expired(&caller);
         match caller.token.as_ref().filter(|_| !is_expired) {
             Some(token) if !token.has(Scope::Admission) => Err(ServiceError::MissingPermission("admission")),
-            Some(token) if token.run_id.is_some() && token.execution_id.is_none() => Err(ServiceError::Pinned),
+            Some(token) if token.rights.run_id.is_some() && token.rights.execution_id.is_none() => {
+                Err(ServiceError::Pinned)
+            }
             _ => Ok(Self { token: caller.token, is_expired }),
         }
     }
 
     pub fn require_execution(&self, execution: &Label) -> Result<(), ServiceError> {
-        let pinned = self.token.as_ref().and_then(|token| token.execution_id.as_deref());
+        let pinned = self.token.as_ref().and_then(|token| token.rights.execution_id.as_deref());
         if pinned.is_none_or(|own| own == execution.as_str()) { Ok(()) } else { Err(ServiceError::OtherExecution) }
     }
 }

@@ -132,6 +132,9 @@ impl Admission {
                 Some(live) => return Err(Refusal::IdInUse(live.resource.clone()).into()),
                 None if self.store.ended_request(&key)?.is_some() => return Err(Refusal::AlreadyEnded.into()),
                 None => {
+                    let most = client.token.as_ref().and_then(|token| token.rights.max_priority);
+                    let (priority, dependency) =
+                        ask.priority.unwrap_or_default().capped(ask.dependency.unwrap_or_default(), most);
                     let request = Request {
                         key: key.clone(),
                         resource,
@@ -139,8 +142,8 @@ impl Admission {
                         agent: ask.logical_agent_id,
                         mission: ask.mission_id,
                         assignment: ask.assignment_id,
-                        priority: ask.priority.unwrap_or_default(),
-                        dependency: ask.dependency.unwrap_or_default(),
+                        priority,
+                        dependency,
                         estimated_input_tokens: ask.estimated_input_tokens,
                         max_output_tokens: ask.max_output_tokens,
                         enqueued_at: at.now,

@@ -11,7 +11,7 @@ use super::v1;
 #[derive(PartialEq, Serialize, Deserialize)]
 pub struct Run {
     #[serde(default)]
-    v: u8,
+    pub(super) v: u8,
     #[serde(flatten)]
     v1: v1::Run,
     /// The numbers of the runners that were opened without a job.

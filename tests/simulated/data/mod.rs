@@ -156,6 +156,7 @@ fn head_of(line: &str, headers: &Headers) -> Request {
         authorization: header("authorization"),
         origin: header("origin"),
         request_id: header("x-request-id"),
+        headers: Vec::new(),
         body: None,
     }
 }

@@ -70,6 +70,7 @@ impl Runtime for Simulated {
             authorization: header("authorization"),
             origin: None,
             request_id: header("x-request-id"),
+            headers: Vec::new(),
             body: body.or(request.body.clone().map(body_of)),
         };
         let call = self.world.upgrade().filter(|_| !self.outside.is_object_down.get()).ok_or_else(lost)?.call(request);

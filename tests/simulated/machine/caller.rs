@@ -62,6 +62,7 @@ impl Machine {
             origin: None,
             own_origin: "https://edgepool.example.com".to_owned(),
             request_id: None,
+            headers: Vec::new(),
             body: None,
         };
         Draft { machine: self, request }

@@ -12,7 +12,7 @@ mod resource;
 mod statistics;
 
 pub use ledger::{Change, Ledger, Moment, Refusal};
-pub use priority::{Dependency, Priority, Ticket};
+pub use priority::{Dependency, MAX_BASE, Priority, Ticket};
 pub use queue::Queue;
 pub use request::{EndReason, EndState, Ended, Grant, Key, Label, Request};
 pub use resource::{Counters, Resource, ResourceConfig, ResourceState};

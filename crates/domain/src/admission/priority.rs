@@ -5,7 +5,7 @@ use serde::{Deserialize, Deserializer, Serialize, de};
 use crate::time::Timestamp;
 
 /// The base priority is bounded, so that ageing lets every waiter reach the front in the end.
-const MAX_BASE: i64 = 10_000;
+pub const MAX_BASE: i64 = 10_000;
 const INTERACTIVE_BOOST: i64 = 100;
 const VERIFICATION_BOOST: i64 = 200;
 const POINTS_PER_UNBLOCKED: i64 = 50;
@@ -26,6 +26,22 @@ pub struct Priority {
     /// Adds 200 points.
     #[serde(default)]
     pub verification: bool,
+}
+
+impl Priority {
+    /// Replaces both by a base of `most` if they add up to more. Ageing still comes on top.
+    pub fn capped(self, dependency: Dependency, most: Option<i64>) -> (Self, Dependency) {
+        match most.filter(|most| self.points(dependency) > *most) {
+            Some(base) => (Self { base, ..Self::default() }, Dependency::default()),
+            None => (self, dependency),
+        }
+    }
+
+    fn points(self, dependency: Dependency) -> i64 {
+        let boosts =
+            i64::from(self.interactive) * INTERACTIVE_BOOST + i64::from(self.verification) * VERIFICATION_BOOST;
+        self.base.saturating_add(boosts + dependency.points())
+    }
 }
 
 fn bounded_base<'de, D: Deserializer<'de>>(input: D) -> Result<i64, D::Error> {
@@ -62,9 +78,7 @@ pub struct Ticket {
 
 impl Ticket {
     pub fn new(priority: &Priority, dependency: &Dependency, now: Timestamp) -> Self {
-        let boosts =
-            i64::from(priority.interactive) * INTERACTIVE_BOOST + i64::from(priority.verification) * VERIFICATION_BOOST;
-        Self { priority: priority.base.saturating_add(boosts + dependency.points()), enqueued_at: now }
+        Self { priority: priority.points(*dependency), enqueued_at: now }
     }
 
     /// The points earned by waiting.

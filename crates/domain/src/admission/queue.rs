@@ -130,8 +130,16 @@ impl<Id: Ord + Clone> Queue<Id> {
         Some(self.position_with(id, *self.tickets.get(id)?, now))
     }
 
-    /// Like [`Self::position`], for a caller that already has the waiter's ticket.
-    pub(super) fn position_with(&self, id: &Id, ticket: Ticket, now: Timestamp) -> usize {
+    pub fn ticket(&self, id: &Id) -> Option<Ticket> {
+        self.tickets.get(id).copied()
+    }
+
+    pub fn earliest_arrival(&self) -> Option<Timestamp> {
+        self.blocks.iter().filter_map(|block| Some(block.waiters.first()?.ticket.enqueued_at)).min()
+    }
+
+    /// The position that a waiter with this ticket has, or would have.
+    pub fn position_with(&self, id: &Id, ticket: Ticket, now: Timestamp) -> usize {
         let own = Waiter { ticket, id: id.clone() };
         let (rank, priority) = (own.by_rank(now), own.ticket.effective(now));
         let is_ahead = |waiter: &&Waiter<Id>| waiter.by_rank(now) < rank;

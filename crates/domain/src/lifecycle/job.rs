@@ -31,6 +31,13 @@ pub enum JobState {
 }
 
 impl JobState {
+    pub const ALL: [Self; 7] =
+        [Self::Queued, Self::Starting, Self::Running, Self::Done, Self::Failed, Self::Lost, Self::Cancelled];
+
+    pub fn has_ended(self) -> bool {
+        !matches!(self, Self::Queued | Self::Starting | Self::Running)
+    }
+
     pub fn as_str(self) -> &'static str {
         match self {
             Self::Queued => "queued",
@@ -47,6 +54,8 @@ impl JobState {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum WaitOn {
     Slot,
+    Share,
+    Drain,
     Quota,
     Node,
     Image,
@@ -58,6 +67,8 @@ impl WaitOn {
     pub fn as_str(self) -> &'static str {
         match self {
             Self::Slot => "slot",
+            Self::Share => "share",
+            Self::Drain => "drain",
             Self::Quota => "quota",
             Self::Node => "node",
             Self::Image => "image",
@@ -241,7 +252,8 @@ impl Job {
             Some(StopCause::Timeout) | None => outcome,
         };
         let reason = outcome.reason().map(str::to_owned);
-        step.events.push(EventKind::JobEnded { job: self.id.clone(), state: outcome.state, reason });
+        let duration = self.accepted_at.map(|at| step.now.since(at));
+        step.events.push(EventKind::JobEnded { job: self.id.clone(), state: outcome.state, reason, duration });
         self.state = outcome.state;
         self.outcome = Some(outcome);
         self.ended_at = Some(step.now);

@@ -29,7 +29,7 @@ pub use observation::{
 };
 pub use outcome::{Failure, JobOutcome};
 pub use owner::{Owner, RunnerId};
-pub use placement::{Placement, QueuePlace, StageName, Target};
+pub use placement::{Placement, QueuePlace, QueueReason, StageName, Target};
 pub use pod::{Deletion, LATE_CREATE_TIME, Pod, Stage, Tracking};
 pub use pod_name::pod_name;
 pub use pool_slot::{PoolSlot, SlotStage};

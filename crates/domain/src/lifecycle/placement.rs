@@ -20,6 +20,37 @@ pub struct QueuePlace {
     pub target: Target,
     pub left_at: Option<Timestamp>,
     pub failure: Option<Box<PodFailure>>,
+    /// It depends on other runs, so the engine sets it before each change. It is not stored.
+    pub reason: QueueReason,
+}
+
+/// Why a queued runner has no slot.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum QueueReason {
+    #[default]
+    PoolFull,
+    ShareFull,
+    Drain,
+}
+
+impl QueueReason {
+    pub const ALL: [Self; 3] = [Self::PoolFull, Self::ShareFull, Self::Drain];
+
+    pub fn wait_on(self) -> WaitOn {
+        match self {
+            Self::PoolFull => WaitOn::Slot,
+            Self::ShareFull => WaitOn::Share,
+            Self::Drain => WaitOn::Drain,
+        }
+    }
+
+    pub fn message(self) -> &'static str {
+        match self {
+            Self::PoolFull => "every slot of the pool (maxRuns) is in use",
+            Self::ShareFull => "every slot of the caller's share (the maxRuns of its token or trust) is in use",
+            Self::Drain => "the pool is being drained, and starts no new pod until that ends",
+        }
+    }
 }
 
 /// What a runner is placed on when it gets a slot.
@@ -122,6 +153,11 @@ impl Placement {
         }
     }
 
+    /// When it got the slot that it holds.
+    pub fn holds_slot_since(&self) -> Option<Timestamp> {
+        self.pod().map_or_else(|| self.placed_at(), |pod| pod.granted_at).filter(|_| self.holds_slot())
+    }
+
     /// When its lifetime began.
     pub fn placed_at(&self) -> Option<Timestamp> {
         match self {
@@ -156,7 +192,8 @@ impl Placement {
     /// Why a job that has not been accepted is waiting, when nothing has gone wrong.
     pub(super) fn progress(&self) -> (WaitOn, &'static str) {
         match self {
-            Self::Queue(_) => (WaitOn::Slot, "every slot of the pool (maxRuns) is in use"),
+            // One `on` for all reasons keeps a job's `waiting.since` while the reason changes.
+            Self::Queue(place) => (WaitOn::Slot, place.reason.message()),
             Self::Pod(pod) => pod.progress(),
             Self::ManifestPool(_) => (WaitOn::Harness, "the pool has not confirmed the job yet"),
         }

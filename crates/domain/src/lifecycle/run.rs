@@ -1,6 +1,6 @@
 //! A run: a sequence of jobs that share files, with one runner for each image that they use.
 
-use super::{Job, JobOutcome, Placement, Runner, StageName, Step};
+use super::{Job, JobOutcome, Placement, Runner, StageName, Step, StopCause};
 use crate::event::EventKind;
 use crate::ids::{JobId, RunId};
 use crate::time::Timestamp;
@@ -132,6 +132,14 @@ impl Run {
         self.runners.reserve_exact(1);
         self.runners.push(runner);
         number
+    }
+
+    /// Has the job stopped for a caller.
+    pub fn request_stop(&mut self, id: &JobId, step: &mut Step) {
+        if let Some(job) = self.job_mut(id).filter(|job| job.stop.is_none()) {
+            job.request_stop(StopCause::Caller);
+            step.events.push(EventKind::JobStopRequested { job: id.clone() });
+        }
     }
 
     /// Cancels the unfinished jobs, and has the pods deleted.

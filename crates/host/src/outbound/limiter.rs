@@ -12,6 +12,8 @@ const WORK_CONNECTIONS: usize = 4;
 /// For reads and suspect calls together, so that one connection is always left for a send or a stop.
 const BACKGROUND_CONNECTIONS: usize = 3;
 const SUSPECT_CONNECTIONS: usize = 2;
+/// Those that calls to pods may not use, so that no receiver can delay a job's send.
+const WEBHOOK_CONNECTIONS: usize = CONNECTIONS - WORK_CONNECTIONS;
 
 /// The most urgent first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -24,6 +26,9 @@ pub enum Lane {
     Suspect,
     /// Polls, and other calls to pods and pools that can wait.
     Read,
+    Webhook,
+    /// To a receiver whose last delivery failed. One at a time, which leaves a connection for the other receivers.
+    FailingWebhook,
     /// The caller already holds a permit from [`super::Outbound::reserve`], so the call waits for nothing.
     Reserved,
 }
@@ -40,12 +45,15 @@ impl State {
         let background = count(Lane::Suspect) + count(Lane::Read);
         let work_has_room = count(Lane::Work) + background < WORK_CONNECTIONS;
         let background_has_room = work_has_room && background < BACKGROUND_CONNECTIONS;
+        let webhooks_have_room = count(Lane::Webhook) + count(Lane::FailingWebhook) < WEBHOOK_CONNECTIONS;
         self.in_use.len() < CONNECTIONS
             && match lane {
                 Lane::Control | Lane::Reserved => true,
                 Lane::Work => work_has_room,
                 Lane::Suspect => background_has_room && count(Lane::Suspect) < SUSPECT_CONNECTIONS,
                 Lane::Read => background_has_room,
+                Lane::Webhook => webhooks_have_room,
+                Lane::FailingWebhook => webhooks_have_room && count(Lane::FailingWebhook) == 0,
             }
     }
 

@@ -1,4 +1,4 @@
-//! Which URLs a manifest pool may use.
+//! Which URLs a manifest pool, a webhook or an OIDC issuer may use.
 //!
 //! The parsed URL is both checked and fetched, so the runtime cannot read its host differently from this check.
 
@@ -28,7 +28,7 @@ impl UnsafeUrl {
         match self {
             Self::Malformed => "Give the whole URL, starting with https://.",
             Self::NotHttps => "Use https. A deployment allows http with RUNNERS_ALLOW_HTTP_URLS=true.",
-            Self::Userinfo => "Move the credentials to the manifest's auth, with the type basic.",
+            Self::Userinfo => "Leave them out. A manifest takes them in its auth, with the type basic.",
             Self::PrivateHost(_) => "Use a public host, or list this one in the deployment's RUNNERS_ALLOW_URL_HOSTS.",
             Self::DisguisedAddress(_) => "Write the address as four decimal numbers.",
         }

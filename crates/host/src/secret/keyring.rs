@@ -60,6 +60,10 @@ impl Keyring {
     }
 
     /// The bytes that every value sealed with the current key starts with.
+    pub fn older_key_ids(&self) -> impl Iterator<Item = KeyId> {
+        self.older.iter().map(|key| key.id).filter(|id| *id != self.current.id)
+    }
+
     pub fn current_key_id(&self) -> KeyId {
         self.current.id
     }

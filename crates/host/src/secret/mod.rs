@@ -43,6 +43,11 @@ impl Secrets {
         self
     }
 
+    pub fn without(mut self, key: &str) -> Self {
+        self.0.shift_remove(key);
+        self
+    }
+
     /// These secrets, with `newer` added over them.
     pub fn merged(mut self, newer: Self) -> Self {
         self.0.extend(newer.0);

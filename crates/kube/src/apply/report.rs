@@ -1,10 +1,15 @@
 //! What an apply answers.
 
+use domain::event::ApplySummary;
+use domain::ids::ApplyId;
 use serde::Serialize;
 
 use super::drift::Difference;
 use super::failure::Failure;
 use super::object::Object;
+
+/// An event must stay small.
+const MAX_OBJECTS_NAMED: usize = 30;
 
 /// What was done to an object or, in a dry run, would be.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -64,6 +69,29 @@ pub struct ApplyResult {
     pub warnings: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<Failure>,
+}
+
+impl ApplyReport {
+    pub fn summary(&self, apply: Option<ApplyId>, dry_run: bool) -> ApplySummary {
+        use Operation::{Preserved, Skipped, Unchanged};
+        let count = |wanted| self.results.iter().filter(|result| result.operation == Some(wanted)).count();
+        let written =
+            self.results.iter().filter(|it| !matches!(it.operation, None | Some(Unchanged | Preserved | Skipped)));
+        let names = written.take(MAX_OBJECTS_NAMED).map(|ApplyResult { kind, namespace, name, .. }| match namespace {
+            Some(namespace) => format!("{kind} {namespace}/{name}"),
+            None => format!("{kind} {name}"),
+        });
+        let code = self.results.iter().find_map(|result| serde_json::to_value(result.error.as_ref()?.code).ok());
+        ApplySummary {
+            apply,
+            dry_run,
+            objects: self.results.len(),
+            unchanged: count(Unchanged),
+            preserved: count(Preserved),
+            changed: names.collect(),
+            error: code.and_then(|code| code.as_str().map(str::to_owned)),
+        }
+    }
 }
 
 impl ApplyResult {

@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 
 use super::documents;
 use super::failure::{Failure, FailureCode};
+use super::object::Object;
 use super::plan::{Options, Plan};
 use super::policy::{ExistingResource, Policy, ProbePolicy};
 use super::report::ApplyReport;
@@ -24,6 +25,7 @@ const FILES: [&str; 3] = [
     include_str!("../../../../deploy/network-policy.yaml"),
     include_str!("../../../../deploy/quota.yaml"),
 ];
+pub const QUOTA_NAME: &str = "edgepool";
 const TOKEN_SECRET: &str = "edgepool-token";
 const ENFORCE_LABEL: &str = "pod-security.kubernetes.io/enforce";
 const TIMEOUT: Duration = Duration::from_mins(2);
@@ -31,7 +33,10 @@ const TOKEN_POLL: Duration = Duration::from_millis(250);
 
 pub struct PoolObjects {
     pub yaml: String,
+    /// The quota that may exist could not be read, so it must not be changed.
+    pub preserves_quota: bool,
     namespace: String,
+    objects: Vec<Object>,
 }
 
 /// What a connection's config decides about the objects.
@@ -66,18 +71,23 @@ impl PoolObjects {
             .replace("/enforce: baseline", &format!("/enforce: {level}"))
             .replace("port: 8080", &format!("port: {}", needs.harness_port))
             .replace("pods: \"200\"", &hard.join("\n    "));
-        Ok(Self { yaml, namespace: namespace.to_owned() })
+        Ok(Self {
+            objects: documents::from_yaml(&yaml)?,
+            yaml,
+            preserves_quota: false,
+            namespace: namespace.to_owned(),
+        })
     }
 
     /// Also returns the ServiceAccount's token, unless this is a dry run or something failed.
     pub async fn apply(
-        &self,
+        self,
         client: KubeClient,
         dry_run: bool,
         cancellation: Cancellation,
-    ) -> Result<(ApplyReport, Option<String>), Invalid> {
+    ) -> (ApplyReport, Option<String>) {
         let session = Session::new(client, TIMEOUT, cancellation);
-        let mut objects = documents::from_yaml(&self.yaml)?;
+        let mut objects = self.objects;
         let path = format!("/api/v1/namespaces/{}", self.namespace);
         // An existing namespace keeps its PodSecurity level, which may be stricter. The apply reports a failure to read it.
         let existing = session.find(&path).await.ok().flatten().unwrap_or_default();
@@ -92,25 +102,27 @@ impl PoolObjects {
                 }
             });
         }
-        let with_policy = |object: super::object::Object| {
+        let with_policy = |object: Object| {
             let recreate = object.kind() == "RoleBinding";
-            (object, Policy::Probe(ProbePolicy { recreate, ..ProbePolicy::new(ExistingResource::Patch) }))
+            let is_preserved = self.preserves_quota && object.kind() == "ResourceQuota";
+            let existing = if is_preserved { ExistingResource::Warn } else { ExistingResource::Patch };
+            (object, Policy::Probe(ProbePolicy { recreate, ..ProbePolicy::new(existing) }))
         };
         // Pods are refused until the quota has counted its usage.
         let options = Options { dry_run, wait: true, poll_interval: Some(TOKEN_POLL), ..Options::default() };
         let plan = Plan { steps: objects.into_iter().map(with_policy).collect(), options };
         let mut report = run_in(session.clone(), &plan).await;
         if dry_run || !report.ok {
-            return Ok((report, None));
+            return (report, None);
         }
         match issued_token(&session, &format!("{path}/secrets/{TOKEN_SECRET}")).await {
-            Ok(token) => Ok((report, Some(token))),
+            Ok(token) => (report, Some(token)),
             Err(failure) => {
                 let mut results = plan.steps.iter().zip(&mut report.results);
                 if let Some(((secret, _), result)) = results.find(|((object, _), _)| object.name() == TOKEN_SECRET) {
                     (result.ready, result.error) = (Some(false), Some(failure.redacted(&secret.key(), &[])));
                 }
-                Ok((ApplyReport { ok: false, ..report }, None))
+                (ApplyReport { ok: false, ..report }, None)
             }
         }
     }

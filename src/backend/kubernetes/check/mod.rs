@@ -15,7 +15,8 @@ use serde_json::{Value, json};
 pub use self::probe::ProbeCreate;
 use super::builtin;
 use super::pod_spec::{NewPod, pod_manifest};
-use crate::backend::{Check, TestResult};
+use super::quota::Quotas;
+use crate::backend::{Check, NotTried, TestResult};
 use crate::config::ClusterConfig;
 use crate::config::builtin::NoCatalog;
 use domain::text::excerpt;
@@ -68,15 +69,43 @@ impl<'a> ClusterTest<'a> {
         !self.checks.iter().any(Check::blocks_jobs)
     }
 
-    pub fn result(mut self) -> TestResult {
+    pub async fn result(mut self, max_runs: usize, was_probed: bool) -> TestResult {
+        let (mut notices, mut not_tried) = (Vec::new(), images_not_tried(self.cluster, was_probed));
+        // The round trip is measured once the token is known to work.
+        if self.round_trip.is_some() {
+            match Quotas::read(&self.client, &self.cluster.namespace).await {
+                Ok(quotas) => notices.extend(quotas.notice(self.cluster, max_runs)),
+                Err(error) => {
+                    let cause = quote(&self.client, &error.to_string());
+                    let message = format!("maxRuns was not compared with the namespace's quota, as {cause}");
+                    not_tried.push(NotTried { name: "quota", message });
+                }
+            }
+        }
         for check in &mut self.checks {
             check.message = self.client.redact(&check.message);
         }
         let ClusterConfig { api_server_url, namespace, .. } = self.cluster;
         let round_trip_ms = self.round_trip.and_then(|time| time.as_millis().try_into().ok());
-        let success = format!("{api_server_url} takes jobs in the namespace {namespace}");
-        TestResult { round_trip_ms, ..TestResult::of(self.checks, success) }
+        let doubt = if was_probed { "" } else { ", though the image was not tried" };
+        let success = format!("{api_server_url} takes jobs in the namespace {namespace}{doubt}");
+        TestResult { round_trip_ms, notices, not_tried, ..TestResult::of(self.checks, success) }
     }
+}
+
+fn images_not_tried(cluster: &ClusterConfig, was_probed: bool) -> Vec<NotTried> {
+    let image = (!was_probed).then(|| {
+        let message = "No pod was started, so it is unknown whether the image can be pulled and has a harness. A test \
+            with `probe` starts one.";
+        NotTried { name: "image", message: message.to_owned() }
+    });
+    let has_variants =
+        cluster.image_ui.is_some() || cluster.image_deploy.is_some() || !cluster.image_variants.is_empty();
+    let variants = has_variants.then(|| NotTried {
+        name: "image variants",
+        message: "A test starts no pod of imageUi, imageDeploy or imageVariants.".to_owned(),
+    });
+    image.into_iter().chain(variants).collect()
 }
 
 async fn reach(client: &KubeClient, url: &str) -> Check {

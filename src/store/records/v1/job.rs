@@ -121,11 +121,25 @@ pub struct JobSpec {
 
 same_variants!(JobState, live::JobState: Queued, Starting, Running, Done, Failed, Lost, Cancelled);
 same_variants!(Delivery, live::Delivery: Unsent, MaybeSent, Accepted);
-same_variants!(WaitOn, live::WaitOn: Slot, Quota, Node, Image, Harness, Cluster);
+same_variants!(@from WaitOn, live::WaitOn: Slot, Quota, Node, Image, Harness, Cluster);
 same_variants!(StopCause, live::StopCause: Caller, Timeout);
 same_fields!(Failure, live::Failure: reason, message, retryable, exit_code, log_tail);
 same_fields!(Entries, live::EntryTotals: count, bytes, dropped);
 same_fields!(JobSpec, domain::job_spec::JobSpec: job, kind, spec, image, instance_type_id, provider);
+
+impl From<live::WaitOn> for WaitOn {
+    fn from(on: live::WaitOn) -> Self {
+        match on {
+            // Which of the three applies is looked up when a job is read.
+            live::WaitOn::Slot | live::WaitOn::Share | live::WaitOn::Drain => Self::Slot,
+            live::WaitOn::Quota => Self::Quota,
+            live::WaitOn::Node => Self::Node,
+            live::WaitOn::Image => Self::Image,
+            live::WaitOn::Harness => Self::Harness,
+            live::WaitOn::Cluster => Self::Cluster,
+        }
+    }
+}
 
 impl From<&live::Job> for Job {
     fn from(job: &live::Job) -> Self {

@@ -235,7 +235,8 @@ impl From<Pod> for live::Runner {
         };
         let placement = match (target, pod.granted_at) {
             (_, None) if matches!(pod.stage, Stage::Queued | Stage::Gone) => {
-                Placement::Queue(live::QueuePlace { name, target, left_at: pod.gone_at, failure })
+                let reason = live::QueueReason::default();
+                Placement::Queue(live::QueuePlace { name, target, left_at: pod.gone_at, failure, reason })
             }
             (Target::ManifestPool { can_release, has_folder }, granted_at) => Placement::ManifestPool(live::PoolSlot {
                 name,
@@ -279,6 +280,7 @@ impl From<Pod> for live::Runner {
             generation,
             spec,
             ticket,
+            share: None,
             placement,
             is_retired: pod.is_retired,
             is_opened: false,

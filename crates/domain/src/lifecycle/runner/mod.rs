@@ -4,14 +4,17 @@ mod deadlines;
 mod plan;
 mod results;
 
+use std::rc::Rc;
+
 use super::effect::Retry;
 use super::{
-    Delivery, Effect, Job, JobOutcome, JobState, Placement, Pod, PoolSlot, QueuePlace, RunnerSpec, Stage, StageName,
-    Step, Target, WaitOn, Waiting, WarmPod,
+    Delivery, Effect, Job, JobOutcome, JobState, Placement, Pod, PoolSlot, QueuePlace, QueueReason, RunnerSpec, Stage,
+    StageName, Step, Target, WaitOn, Waiting, WarmPod,
 };
 use crate::admission::Ticket;
 use crate::event::EventKind;
 use crate::ids::JobId;
+use crate::token::Share;
 
 #[derive(Clone, Debug)]
 pub struct Runner {
@@ -20,6 +23,8 @@ pub struct Runner {
     pub generation: u32,
     pub spec: RunnerSpec,
     pub ticket: Ticket,
+    /// That of the caller who first needed it. Runners from before storage format 7 have none.
+    pub share: Option<Rc<Share>>,
     pub placement: Placement,
     /// It was released or replaced. It takes no more jobs, and no longer decides its run's phase.
     pub is_retired: bool,
@@ -32,7 +37,8 @@ pub struct Runner {
 
 impl Runner {
     pub fn queued(spec: RunnerSpec, target: Target, ticket: Ticket, step: &mut Step) -> Self {
-        let place = QueuePlace { name: step.new_pod_name(), target, left_at: None, failure: None };
+        let (name, reason) = (step.new_pod_name(), QueueReason::default());
+        let place = QueuePlace { name, target, left_at: None, failure: None, reason };
         step.note_stage(&place.name, StageName::Queued, None);
         let placement = Placement::Queue(place);
         Self {
@@ -40,6 +46,7 @@ impl Runner {
             generation: 0,
             spec,
             ticket,
+            share: None,
             placement,
             is_retired: false,
             is_opened: false,
@@ -141,6 +148,7 @@ impl Runner {
         Some(Self {
             jobs,
             is_opened: self.is_opened,
+            share: self.share.clone(),
             ..Self::queued(self.spec.clone(), Target::Pod, self.ticket, step)
         })
     }
