@@ -13,6 +13,8 @@ export class ApiError extends EdgepoolError {
   /** A stable code to match on, such as `no_connection` or `custom_tls_unsupported`. */
   readonly reason: string;
   readonly remedy: string | undefined;
+  /** All that the reason comes with, such as `test` for `test_failed`. */
+  readonly details: ErrorBody["details"];
   readonly issues: Issue[];
   readonly requestId: string;
   readonly retryAfterMs: number | undefined;
@@ -23,6 +25,7 @@ export class ApiError extends EdgepoolError {
     this.code = body.code;
     this.reason = body.details.reason;
     this.remedy = body.details.remedy;
+    this.details = body.details;
     this.issues = body.issues ?? [];
     this.requestId = body.requestId;
     this.retryAfterMs = retryAfterMs;

@@ -1,5 +1,6 @@
 import type { Bytes } from "./bytes.ts";
 import { ApiError, EdgepoolError, NetworkError, TimeoutError, UnexpectedAnswerError } from "./errors.ts";
+import { checkToken, type TokenSource } from "./token.ts";
 import type { ErrorBody } from "./types.ts";
 
 export type Fetch = (url: string, init: RequestInit) => Promise<Response>;
@@ -7,15 +8,16 @@ export type Fetch = (url: string, init: RequestInit) => Promise<Response>;
 export interface Endpoint {
   /** Without a trailing slash. */
   url: string;
-  token: string;
+  token: string | TokenSource;
   fetch: Fetch;
   headers: Record<string, string>;
 }
 
 export interface Message {
-  method: "GET" | "POST" | "PUT" | "DELETE";
+  method: "GET" | "POST" | "PUT" | "PATCH" | "DELETE";
   path: string;
-  query?: Record<string, string | number | boolean | undefined>;
+  /** A list repeats its parameter. */
+  query?: Record<string, string | string[] | number | boolean | undefined>;
   headers?: Record<string, string>;
   /** Sent as JSON. */
   body?: unknown;
@@ -24,7 +26,8 @@ export interface Message {
 }
 
 export interface EndpointOptions {
-  token: string;
+  /** With a function, a request or stream that is cut off by its token's expiry goes on with the next token. */
+  token: string | TokenSource;
   /** Sent with every request, such as the service token of a deployment behind Cloudflare Access. */
   headers?: Record<string, string>;
   /** Replaces the global `fetch`. In a Worker, this can be a service binding's `fetch`. */
@@ -36,26 +39,24 @@ export function endpoint(address: string, options: EndpointOptions): Endpoint {
   if (!url || !["http:", "https:"].includes(url.protocol) || url.username || url.password) {
     throw new EdgepoolError("the URL must start with https:// or http://, and hold no user name or password");
   }
-  const token = options.token.trim();
-  // fetch would reject such a token too, but its error message would contain the token.
-  if (!/^[ -~]*$/.test(token)) throw new EdgepoolError("the token holds a line break or a character outside ASCII");
   return {
     url: url.origin + url.pathname.replace(/\/+$/, ""),
-    token,
+    token: typeof options.token === "function" ? options.token : checkToken(options.token),
     // Browsers and Workers refuse a fetch that is called as another object's method.
     fetch: (target, init) => (options.fetch ?? fetch)(target, init),
     headers: options.headers ?? {},
   };
 }
 
-export function headersFor({ headers, token }: Endpoint): Record<string, string> {
-  return { ...headers, authorization: `Bearer ${token}` };
+export function headersFor({ headers }: Endpoint, token: string | undefined): Record<string, string> {
+  return token === undefined ? headers : { ...headers, authorization: `Bearer ${token}` };
 }
 
 export function withQuery(address: string, query: Message["query"] = {}): string {
   const url = new URL(address);
   for (const [name, value] of Object.entries(query)) {
-    if (value !== undefined) url.searchParams.set(name, String(value));
+    if (Array.isArray(value)) for (const each of value) url.searchParams.append(name, each);
+    else if (value !== undefined) url.searchParams.set(name, String(value));
   }
   return url.href;
 }
@@ -94,8 +95,8 @@ export class Exchange {
     }, ms);
   }
 
-  send({ method, path, query, body, bytes, headers: own }: Message): Promise<Response> {
-    const headers = { ...headersFor(this.#endpoint), ...own };
+  send({ method, path, query, body, bytes, headers: own }: Message, token: string | undefined): Promise<Response> {
+    const headers = { ...headersFor(this.#endpoint, token), ...own };
     if (body !== undefined) headers["content-type"] = "application/json";
     if (bytes) headers["content-type"] = "application/octet-stream";
     // Following a redirect would send the body, with its secrets, to wherever it points.

@@ -17,6 +17,8 @@ export interface CommandOptions {
   /** Like `env`, but sealed while stored and masked in the output. */
   secretEnv?: Record<string, string>;
   timeoutSeconds?: number;
+  /** To find the job by. */
+  labels?: Record<string, string>;
   signal?: AbortSignal;
 }
 

@@ -7,6 +7,7 @@ export type { OpenWebSocket } from "./channel.ts";
 export { Edgepool } from "./edgepool.ts";
 export { ApiError, EdgepoolError, NetworkError, TimeoutError, UnexpectedAnswerError } from "./errors.ts";
 export { hasReason, isTransient } from "./errors.ts";
+export type { FollowEventsOptions } from "./events.ts";
 export { JobError, type CommandOptions, type CommandResult, type ExecOptions } from "./exec.ts";
 export type { Files, WriteOptions } from "./files.ts";
 export { execResult, hasEnded, type ExecResult, type WaitOptions } from "./jobs.ts";
@@ -15,6 +16,7 @@ export type { Dropped, OutputChunk, OutputEvent, OutputOptions } from "./output.
 export type { JobStreams, RunJobOptions } from "./run-job.ts";
 export type { OpenRunOptions, RunHandle, RunOptions, Tunnel } from "./run.ts";
 export type { Terminal, TerminalOptions } from "./terminal.ts";
+export { renewingToken, type TokenSource } from "./token.ts";
 export type { CallOptions, ClientOptions } from "./transport.ts";
 export type * from "./types.ts";
-export type { Workspace } from "./workspace.ts";
+export type { ConnectionWriteOptions, Workspace } from "./workspace.ts";

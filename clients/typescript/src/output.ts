@@ -5,6 +5,7 @@ import { parseObject, type Message } from "./exchange.ts";
 import { decodeFrames, FRAMES_MEDIA_TYPE, type Frame } from "./frames.ts";
 import { hasEnded } from "./jobs.ts";
 import { backoffMs, sleep } from "./time.ts";
+import { isTokenRefusal } from "./token.ts";
 import { LONG_WAIT_RETRIES, POD_WAIT_MS, type CallOptions, type Transport } from "./transport.ts";
 import type { ErrorBody, Job } from "./types.ts";
 
@@ -56,10 +57,16 @@ export async function* readOutput(
   for (let isResuming = false as boolean; ;) {
     const resume = { method: "GET", path, query: { stream, follow, offset, framed: true } } as const;
     // Until a first answer, the usual retries apply, so that a wrong address fails soon.
-    const call = { ...(isResuming ? resume : (first ?? resume)), repeatable: !isResuming, heldMs: POD_WAIT_MS };
+    const call = {
+      ...(isResuming ? resume : (first ?? resume)),
+      repeatable: !isResuming,
+      renewable: true,
+      heldMs: POD_WAIT_MS,
+    };
     let end: OutputEvent | undefined;
+    let isOpen = false as boolean;
     try {
-      const chunks = transport.bytes(call, FRAMES_MEDIA_TYPE, options, () => (isResuming = true));
+      const chunks = transport.bytes(call, FRAMES_MEDIA_TYPE, options, () => (isResuming = isOpen = true));
       for await (const frame of decodeFrames(chunks)) {
         const event = eventOf(frame);
         if (!event || "bytes" in event || event.type === "dropped") attempts = failures = 0;
@@ -72,7 +79,10 @@ export async function* readOutput(
     } catch (error) {
       // While the job lives, edgepool decides how long its pod may be out of reach.
       const isPodDelay = hasReason(error, ...POD_DELAYS) && job && !hasEnded(job);
-      if (!isResuming || !isTransient(error) || (!isPodDelay && ++failures > LONG_WAIT_RETRIES)) throw error;
+      // The token expired under an open stream. The next request shows whether there is a new one.
+      const isExpiry = isOpen && isTokenRefusal(error) && typeof transport.endpoint.token === "function";
+      if (!isResuming || !(isExpiry || isTransient(error)) || (!isPodDelay && ++failures > LONG_WAIT_RETRIES))
+        throw error;
       await sleep(backoffMs(++attempts), signal);
       continue;
     }

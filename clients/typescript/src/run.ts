@@ -9,6 +9,7 @@ import { headersFor, withQuery, type Message } from "./exchange.ts";
 import { exec, type CommandOptions, type CommandResult, type ExecOptions } from "./exec.ts";
 import { Files } from "./files.ts";
 import { Terminal, type TerminalOptions } from "./terminal.ts";
+import { withToken } from "./token.ts";
 import { LONG_WAIT_RETRIES, POD_WAIT_MS, segment, type CallOptions, type Transport } from "./transport.ts";
 import type { Answer, Body, Job, NewJob, Run, Waiting } from "./types.ts";
 import type { Workspace } from "./workspace.ts";
@@ -149,12 +150,13 @@ export class RunHandle {
   }
 
   #job(command: string | string[], options: ExecOptions): NewJob {
-    const { jobId = crypto.randomUUID(), cwd, env, secretEnv, timeoutSeconds } = options;
+    const { jobId = crypto.randomUUID(), cwd, env, secretEnv, timeoutSeconds, labels } = options;
     const stdin = options.stdin === undefined ? undefined : true;
     return {
       jobId,
       runId: this.id,
       kind: "exec",
+      labels,
       spec: { command: typeof command === "string" ? ["sh", "-c", command] : command, cwd, env, secretEnv, stdin },
       options: { image: this.#defaults.image, timeoutSeconds, requireLiveRun: true },
     };
@@ -165,6 +167,8 @@ export class RunHandle {
     if (!webSocket)
       throw new EdgepoolError("this needs a WebSocket with headers: give the client the option webSocket");
     const all = { ...query, window: WINDOW_BYTES, image: this.#defaults.image };
-    return Channel.open(webSocket, withQuery(endpoint.url + this.#path + route, all), headersFor(endpoint), signal);
+    const url = withQuery(endpoint.url + this.#path + route, all);
+    const getToken = () => this.#transport.token({ signal });
+    return withToken(getToken, (token) => Channel.open(webSocket, url, headersFor(endpoint, token), signal));
   }
 }

@@ -4,6 +4,7 @@ import { ApiError, EdgepoolError, isTransient, NetworkError } from "./errors.ts"
 import { endpoint, errorFrom, Exchange, parseObject } from "./exchange.ts";
 import type { Endpoint, EndpointOptions, Message } from "./exchange.ts";
 import { backoffMs, sleep } from "./time.ts";
+import { currentToken, withToken } from "./token.ts";
 
 export interface CallOptions {
   signal?: AbortSignal;
@@ -25,6 +26,10 @@ export interface Call extends Message {
   repeatable?: boolean;
   /** How long the server may hold the request before it responds. Added to the timeout. */
   heldMs?: number;
+  /** Whether it is sent again with a new token after a 401, even though it is not retried otherwise. */
+  renewable?: boolean;
+  /** Sent without a token. This lets a token's source use the client that it serves. */
+  anonymous?: boolean;
 }
 
 /** Enough retries for a long wait to survive a deploy or an outage of about two minutes. */
@@ -64,9 +69,23 @@ export class Transport {
     });
   }
 
+  /** Reads a whole text response. */
+  wholeText(call: Call, options: CallOptions = {}): Promise<string> {
+    return this.#retrying(call, options, async (exchange, response) => {
+      const text = await exchange.guard(response.text());
+      exchange.close();
+      if (response.ok && response.headers.get("content-type")?.startsWith("text/plain")) return text;
+      throw errorFrom(this.endpoint.url, response, text);
+    });
+  }
+
   /** Streams a text response. The timeout applies to each chunk; an `endless` stream uses the idle timeout instead. */
   async *text(call: Message, endless: boolean, options: CallOptions = {}): AsyncGenerator<string> {
-    const { exchange, response } = await this.#open({ ...call, repeatable: false }, "text/plain", options);
+    const { exchange, response } = await this.#open(
+      { ...call, repeatable: false, renewable: true },
+      "text/plain",
+      options,
+    );
     const timeoutMs = endless ? STREAM_IDLE_TIMEOUT_MS : (options.timeoutMs ?? this.#timeoutMs);
     try {
       if (response.body) yield* exchange.read(response.body.pipeThrough(new TextDecoderStream()), timeoutMs);
@@ -93,6 +112,10 @@ export class Transport {
     }
   }
 
+  token({ timeoutMs = this.#timeoutMs, signal }: CallOptions): Promise<string> {
+    return currentToken(this.endpoint.token, timeoutMs, signal);
+  }
+
   #open(call: Call, mediaType: string, options: CallOptions): Promise<{ exchange: Exchange; response: Response }> {
     return this.#retrying(call, options, async (exchange, response) => {
       const isExpected = response.ok && response.headers.get("content-type")?.startsWith(mediaType);
@@ -107,15 +130,26 @@ export class Transport {
     options: CallOptions,
     receive: (exchange: Exchange, response: Response) => Promise<T>,
   ): Promise<T> {
-    const retries = (call.repeatable ?? call.method !== "POST") ? (options.retries ?? this.#retries) : 0;
+    const isRepeatable = call.repeatable ?? call.method !== "POST";
+    const retries = isRepeatable ? (options.retries ?? this.#retries) : 0;
     const sendingMs = (call.bytes?.length ?? 0) / SLOWEST_BYTES_PER_MS;
     const timeoutMs = Math.ceil((options.timeoutMs ?? this.#timeoutMs) + (call.heldMs ?? 0) + sendingMs);
-    for (let failures = 1; ; failures++) {
+    const attempt = async (token?: string) => {
       const exchange = new Exchange(this.endpoint, timeoutMs, options.signal);
       try {
-        return await receive(exchange, await exchange.send(call));
+        return await receive(exchange, await exchange.send(call, token));
       } catch (error) {
         exchange.close();
+        throw error;
+      }
+    };
+    for (let failures = 1; ; failures++) {
+      try {
+        if (call.anonymous) return await attempt();
+        // A write that its token's expiry cut off may have taken effect, so it is not sent again.
+        if (!isRepeatable && !call.renewable) return await attempt(await this.token(options));
+        return await withToken(() => this.token(options), attempt);
+      } catch (error) {
         const retryAfterMs = error instanceof ApiError ? (error.retryAfterMs ?? 0) : 0;
         if (failures > retries || !isTransient(error) || retryAfterMs > MAX_RETRY_AFTER_MS) throw error;
         await sleep(retryAfterMs + backoffMs(failures), options.signal);

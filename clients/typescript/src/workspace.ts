@@ -1,12 +1,13 @@
 import { AdmissionClient, type AdmissionOptions } from "./admission/client.ts";
 import type { Bytes } from "./bytes.ts";
+import { followEvents, type FollowEventsOptions } from "./events.ts";
 import { reporter, waitForJob, type WaitOptions } from "./jobs.ts";
 import { LogFollower, type FollowOptions } from "./logs.ts";
 import { readOutput, type OutputEvent, type OutputOptions } from "./output.ts";
 import { runJob, type RunJobOptions } from "./run-job.ts";
 import { openRun, RunHandle, type OpenRunOptions, type RunOptions } from "./run.ts";
 import { POD_WAIT_MS, segment, type Call, type CallOptions, type Transport } from "./transport.ts";
-import type { Answer, Body, Job, NewJob, Query } from "./types.ts";
+import type { Answer, Body, Job, NewJob, Query, WorkspaceEvent } from "./types.ts";
 
 /** Extra time for a connection test or a set-up, which call the cluster and may start a pod. */
 const CLUSTER_TIME_MS = 360_000;
@@ -14,6 +15,16 @@ const CLUSTER_TIME_MS = 360_000;
 const LONGEST_APPLY_MS = 3_600_000;
 /** A forced delete waits up to 15 s. It is not retried: erasing a workspace also erases its list of abandoned pods. */
 const FORCED = { method: "DELETE", query: { force: true }, heldMs: 15_000, repeatable: false } as const;
+
+/** A write with a condition is never retried: had the first attempt landed, the second would fail with a false 412. */
+export interface ConnectionWriteOptions extends CallOptions {
+  /** Writes only if the connection still has this `etag`. */
+  ifMatch?: string;
+  /** `*` writes only if there is no connection yet. */
+  ifNoneMatch?: string;
+  /** Writes only if the new connection passes its test. A set-up always tests, and a removal has nothing to test. */
+  test?: boolean;
+}
 
 /** The routes of one workspace, and the helpers that are built on them. */
 export class Workspace {
@@ -62,6 +73,11 @@ export class Workspace {
     return new LogFollower(this, runId, options).follow();
   }
 
+  /** Yields the events, oldest first, and then each new one. It outlasts any outage, and loses and repeats nothing. */
+  followEvents(options: FollowEventsOptions = {}): AsyncGenerator<WorkspaceEvent, never> {
+    return followEvents(this, options);
+  }
+
   admission(options: Pick<AdmissionOptions, "executionId" | "pollMs" | "timeoutMs">): AdmissionClient {
     const { url, ...access } = this.#transport.endpoint;
     return new AdmissionClient({ ...access, ...options, baseUrl: `${url}${this.#path("/admission")}` });
@@ -89,6 +105,31 @@ export class Workspace {
     return this.#json({ method: "GET", path: "/stats" }, options);
   }
 
+  /** In Prometheus's text format. */
+  getMetrics(options?: CallOptions): Promise<string> {
+    return this.#transport.wholeText({ method: "GET", path: this.#path("/metrics") }, options);
+  }
+
+  listEvents(query?: Query<"listEvents">, options?: CallOptions): Promise<Answer<"listEvents">> {
+    return this.#json({ method: "GET", path: "/events", ...polling(query) }, options);
+  }
+
+  createWebhook(body: Body<"createWebhook">, options?: CallOptions): Promise<Answer<"createWebhook">> {
+    return this.#json({ method: "POST", path: "/webhooks", body }, options);
+  }
+
+  listWebhooks(options?: CallOptions): Promise<Answer<"listWebhooks">> {
+    return this.#json({ method: "GET", path: "/webhooks" }, options);
+  }
+
+  deleteWebhook(webhookId: string, options?: CallOptions): Promise<void> {
+    return this.#json({ method: "DELETE", path: `/webhooks/${segment(webhookId)}` }, options);
+  }
+
+  whoami(options?: CallOptions): Promise<Answer<"whoami">> {
+    return this.#json({ method: "GET", path: "/whoami" }, options);
+  }
+
   createToken(body: Body<"createToken">, options?: CallOptions): Promise<Answer<"createToken">> {
     return this.#json({ method: "POST", path: "/tokens", body }, options);
   }
@@ -101,25 +142,52 @@ export class Workspace {
     return this.#json({ method: "DELETE", path: `/tokens/${segment(tokenId)}` }, options);
   }
 
+  /** The client's own token is not sent. A code works only once, so its exchange is not retried. */
+  exchangeToken(body: Body<"exchangeToken"> = {}, options?: CallOptions): Promise<Answer<"exchangeToken">> {
+    const repeatable = body.code === undefined;
+    return this.#json({ method: "POST", path: "/tokens/exchange", body, repeatable, anonymous: true }, options);
+  }
+
+  createSignInCode(body: Body<"createSignInCode"> = {}, options?: CallOptions): Promise<Answer<"createSignInCode">> {
+    return this.#json({ method: "POST", path: "/sign-in-codes", body }, options);
+  }
+
+  createTrust(body: Body<"createTrust">, options?: CallOptions): Promise<Answer<"createTrust">> {
+    return this.#json({ method: "POST", path: "/trusts", body }, options);
+  }
+
+  listTrusts(options?: CallOptions): Promise<Answer<"listTrusts">> {
+    return this.#json({ method: "GET", path: "/trusts" }, options);
+  }
+
+  deleteTrust(trustId: string, options?: CallOptions): Promise<void> {
+    return this.#json({ method: "DELETE", path: `/trusts/${segment(trustId)}` }, options);
+  }
+
   getConnection(options?: CallOptions): Promise<Answer<"getConnection">> {
     return this.#json({ method: "GET", path: "/runner-pool/connection" }, options);
   }
 
-  connect(body: Body<"connect">, options?: CallOptions): Promise<Answer<"connect">> {
-    return this.#json({ method: "POST", path: "/runner-pool/connection", body }, options);
+  connect(body: Body<"connect">, options?: ConnectionWriteOptions): Promise<Answer<"connect">> {
+    return this.#write({ method: "POST", path: "/runner-pool/connection", body, ...testing(options) }, options);
   }
 
-  disconnect(options?: CallOptions): Promise<void> {
-    return this.#json({ method: "DELETE", path: "/runner-pool/connection" }, options);
+  /** A JSON merge patch: objects are merged, `null` removes a key, and a list is replaced whole. */
+  patchConnection(body: Body<"patchConnection">, options?: ConnectionWriteOptions): Promise<Answer<"patchConnection">> {
+    return this.#write({ method: "PATCH", path: "/runner-pool/connection", body, ...testing(options) }, options);
+  }
+
+  disconnect(options?: ConnectionWriteOptions): Promise<void> {
+    return this.#write({ method: "DELETE", path: "/runner-pool/connection" }, options);
   }
 
   /** Like `disconnect`, but gives up on the pods that cannot be deleted, and returns them. */
-  forceDisconnect(options?: CallOptions): Promise<NonNullable<Answer<"disconnect">>> {
-    return this.#json({ ...FORCED, path: "/runner-pool/connection" }, options);
+  forceDisconnect(options?: ConnectionWriteOptions): Promise<NonNullable<Answer<"disconnect">>> {
+    return this.#write({ ...FORCED, path: "/runner-pool/connection" }, options);
   }
 
-  replaceSecrets(body: Body<"replaceSecrets">, options?: CallOptions): Promise<Answer<"replaceSecrets">> {
-    return this.#json({ method: "PUT", path: "/runner-pool/connection/secrets", body }, options);
+  replaceSecrets(body: Body<"replaceSecrets">, options?: ConnectionWriteOptions): Promise<Answer<"replaceSecrets">> {
+    return this.#write({ method: "PUT", path: "/runner-pool/connection/secrets", body, ...testing(options) }, options);
   }
 
   testConnection(body: Body<"testConnection">, options?: CallOptions): Promise<Answer<"testConnection">> {
@@ -134,8 +202,21 @@ export class Workspace {
     return this.#json({ method: "POST", path: "/runner-pool/import", body, repeatable: true }, options);
   }
 
-  setUp(body: Body<"setUp">, options?: CallOptions): Promise<Answer<"setUp">> {
-    return this.#json({ method: "POST", path: "/runner-pool/setup", body, heldMs: CLUSTER_TIME_MS }, options);
+  setUp(body: Body<"setUp">, options?: ConnectionWriteOptions): Promise<Answer<"setUp">> {
+    return this.#write({ method: "POST", path: "/runner-pool/setup", body, heldMs: CLUSTER_TIME_MS }, options);
+  }
+
+  /** Stops the start of new pods. Live runs go on, and new ones queue. */
+  drain(options?: CallOptions): Promise<Answer<"drain">> {
+    return this.#json({ method: "POST", path: "/runner-pool/drain", repeatable: true }, options);
+  }
+
+  getDrain(options?: CallOptions): Promise<Answer<"getDrain">> {
+    return this.#json({ method: "GET", path: "/runner-pool/drain" }, options);
+  }
+
+  endDrain(options?: CallOptions): Promise<Answer<"endDrain">> {
+    return this.#json({ method: "DELETE", path: "/runner-pool/drain" }, options);
   }
 
   apply(body: Body<"apply">, options?: CallOptions): Promise<Answer<"apply">> {
@@ -149,6 +230,10 @@ export class Workspace {
   /** The job's id makes this safe to repeat. */
   dispatch(body: NewJob, query?: Query<"dispatch">, options?: CallOptions): Promise<Answer<"dispatch">> {
     return this.#json({ method: "POST", path: "/jobs", body, ...polling(query) }, options);
+  }
+
+  listJobs(query?: Query<"listJobs">, options?: CallOptions): Promise<Answer<"listJobs">> {
+    return this.#json({ method: "GET", path: "/jobs", query }, options);
   }
 
   getJob(jobId: string, query?: Query<"getJob">, options?: CallOptions): Promise<Answer<"getJob">> {
@@ -235,9 +320,23 @@ export class Workspace {
     return this.#transport.json({ ...call, path: this.#path(call.path) }, options);
   }
 
+  #write<T>(call: Call, options: ConnectionWriteOptions = {}): Promise<T> {
+    const { ifMatch, ifNoneMatch } = options;
+    if (ifMatch === undefined && ifNoneMatch === undefined) return this.#json(call, options);
+    const headers = {
+      ...(ifMatch !== undefined && { "if-match": ifMatch }),
+      ...(ifNoneMatch !== undefined && { "if-none-match": ifNoneMatch }),
+    };
+    return this.#json({ ...call, headers, repeatable: false }, options);
+  }
+
   #path(below: string): string {
     return `/workspaces/${segment(this.id)}${below}`;
   }
+}
+
+function testing({ test }: ConnectionWriteOptions = {}): Pick<Call, "query" | "heldMs"> {
+  return test ? { query: { test }, heldMs: CLUSTER_TIME_MS } : {};
 }
 
 /** A read with `drain` is not retried: the entries in the lost response are gone, and a retry would hide that. */

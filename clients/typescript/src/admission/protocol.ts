@@ -1,5 +1,6 @@
 import { EdgepoolError, UnexpectedAnswerError } from "../errors.ts";
 import { endpoint, Exchange, parseObject, type Endpoint, type EndpointOptions, type Message } from "../exchange.ts";
+import { currentToken, withToken } from "../token.ts";
 import type { Body, Schemas } from "../types.ts";
 
 /** An error response from the admission service. */
@@ -27,7 +28,7 @@ export type SlotRequest = Omit<Body<"requestSlot">, "protocolVersion" | "executi
 export type Admitted = Schemas["Admitted"];
 export type SlotOutcome = Schemas["WorkOutcome"];
 
-/** The admission protocol's HTTP calls. None is retried here. */
+/** The admission protocol's HTTP calls. None is retried here, except with a new token. */
 export class Protocol {
   readonly #endpoint: Endpoint;
   readonly #executionId: string;
@@ -65,10 +66,15 @@ export class Protocol {
     return this.#call(name, { method: "POST", body }, signal);
   }
 
-  async #call<T>(name: string, message: Omit<Message, "path">, signal?: AbortSignal): Promise<T> {
+  #call<T>(name: string, message: Omit<Message, "path">, signal?: AbortSignal): Promise<T> {
+    const getToken = () => currentToken(this.#endpoint.token, this.#timeoutMs, signal);
+    return withToken(getToken, (token) => this.#send<T>(name, message, token, signal));
+  }
+
+  async #send<T>(name: string, message: Omit<Message, "path">, token: string, signal?: AbortSignal): Promise<T> {
     const exchange = new Exchange(this.#endpoint, this.#timeoutMs, signal);
     try {
-      const response = await exchange.send({ ...message, path: `/v1/${name}` });
+      const response = await exchange.send({ ...message, path: `/v1/${name}` }, token);
       const answer = parseObject(await exchange.guard(response.text()));
       if (answer?.kind === "error") {
         throw new AdmissionError(response.status, String(answer.code), String(answer.message));
