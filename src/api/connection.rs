@@ -67,7 +67,7 @@ pub struct ConnectionView {
     base_url: String,
     /// When it was first registered. Registering again keeps it.
     connected_at: Timestamp,
-    /// Rises with each write, from 1.
+    /// Rises with each change, from 1.
     version: u64,
     /// As in the header `ETag`. Send it as `If-Match`, so that a write fails if another came first.
     etag: String,

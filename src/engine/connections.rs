@@ -20,7 +20,7 @@ pub struct Connection {
     pub number: u64,
     pub config: PoolConfig,
     pub connected_at: Timestamp,
-    /// Rises with each write, from 1 at `connected_at`.
+    /// Rises with each change, from 1 at `connected_at`.
     pub version: u64,
     /// Connections with the same site reach the same namespace or pool in the same way, and share their secrets.
     pub site: String,
@@ -109,13 +109,14 @@ impl Connections {
         actor: &Actor,
     ) -> Result<Rc<Connection>, StoreError> {
         let (before, now) = (self.current(), self.context.outbound.host.now());
-        let (connected_at, version) = before.map_or((now, 1), |current| (current.connected_at, current.version + 1));
-        let updated = EventKind::ConnectionUpdated {
-            version,
-            fields: config.fields_changed_from(before.map(|before| &before.config)),
-            secrets: config::secrets::changed_keys(before.and_then(|before| before.secrets().ok()), &secrets),
-        };
-        let event = Event::by(actor, now, updated);
+        let fields = config.fields_changed_from(before.map(|before| &before.config));
+        let keys = config::secrets::changed_keys(before.and_then(|before| before.secrets().ok()), &secrets);
+        // A write that changes nothing must not make other writers' `If-Match` fail.
+        let has_changed = !(fields.is_empty() && keys.is_empty());
+        let (connected_at, version) =
+            before.map_or((now, 1), |it| (it.connected_at, it.version + u64::from(has_changed)));
+        let updated = EventKind::ConnectionUpdated { version, fields, secrets: keys };
+        let event = has_changed.then(|| Event::by(actor, now, updated));
         let unchanged = self.current().filter(|current| current.config.document == config.document);
         let (number, site) = (unchanged.map_or(self.next_number(), |current| current.number), config.site());
         let harness_key = self.shared_harness_key();
@@ -128,7 +129,7 @@ impl Connections {
         let mut changed: Vec<_> = earlier.collect();
         let connection = self.build(number, config, (connected_at, version), Ok(Credentials { secrets, harness_key }));
         changed.push(connection.clone());
-        self.save(changed, vec![connections::clear_current(), connections::make_current(number)], &[event])?;
+        self.save(changed, vec![connections::clear_current(), connections::make_current(number)], event.as_slice())?;
         self.current = Some(number);
         Ok(connection)
     }

@@ -54,6 +54,7 @@ fn a_connection_is_stored_replaced_and_removed() {
     machine.restart();
     let expected = json!({
         "kind": "kubernetes", "providerId": "kubernetes", "label": "CI", "baseUrl": "https://k8s.example.com",
+        "version": 1, "etag": format!("\"1-{}\"", json!(START)),
         "connectedAt": START, "secretKeys": ["z", "apiToken"], "config": config(&json!({})),
     });
     assert_eq!(machine.get(CONNECTION)["connection"], expected);

@@ -14,6 +14,7 @@ mod gateway;
 mod kubeconfig;
 mod large_inputs;
 mod manifest;
+mod operating;
 mod platform;
 mod requests;
 mod run_queue;

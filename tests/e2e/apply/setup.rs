@@ -41,6 +41,19 @@ fn one_call_gives_a_tested_connection_with_least_privilege_and_may_be_repeated()
         "-o=jsonpath={.items[0].rules[0].resources} {.items[1].spec.hard.pods}",
     ]);
     assert_eq!(state, r#"["pods"] 9"#);
+
+    let third = set_up(json!({"quota": {"services": 0}}));
+    assert_eq!(
+        namespace.kubectl(&["get", "quota/edgepool", "-o=jsonpath={.spec.hard}"]),
+        r#"{"pods":"9","services":"0"}"#
+    );
+    assert_eq!(outcomes(&set_up(json!({}))), ["unchanged"; 7], "{third:#}");
+    let by_hand = workspace.post("/runner-pool/setup", &request(&namespace, &json!({}))).expect(200);
+    assert!(by_hand["yaml"].as_str().unwrap().contains(r#"pods: "9""#), "{by_hand:#}");
+    let mut larger = request(&namespace, &json!({"keepSecrets": true}));
+    larger["config"]["kubernetes"]["maxRuns"] = 10.into();
+    let notices = workspace.post("/runner-pool/connection", &larger).expect(201)["notices"].to_string();
+    assert!(notices.contains("room for 9"), "{notices}");
     assert!(!worker.logs().contains("eyJ"));
 }
 

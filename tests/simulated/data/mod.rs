@@ -1,6 +1,7 @@
 //! Output, files, terminals and ports: the real gateway and object, with a scripted harness behind the model cluster.
 
 mod answers;
+mod audit;
 mod grants;
 mod leases;
 mod output;

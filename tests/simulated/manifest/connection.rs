@@ -81,9 +81,9 @@ fn secrets_are_kept_only_while_every_url_stays() {
 }
 
 #[test]
-fn the_test_fails_only_for_refused_credentials_or_a_pool_out_of_reach() {
+fn the_test_fails_only_for_refused_credentials_or_a_pool_that_is_down() {
     let machine = Machine::new();
-    for (code, ok) in [(200, true), (404, true), (500, true), (401, false), (403, false), (526, false)] {
+    for (code, ok) in [(200, true), (404, true), (500, false), (503, false), (401, false), (403, false), (526, false)] {
         serve(&machine, move |request| Served::text(code, request.header("authorization").unwrap()));
         let tested = machine.post(TEST, registration(&json!({}))).expect(200);
         assert_eq!(

@@ -46,6 +46,7 @@ impl History<'_> {
                 let pause = self.pick(&[0, 1, 20]);
                 self.pass(secs(pause));
                 self.ask_until_answered("PUT", "", &Value::Null);
+                self.set_up_team();
             }
         }
         if self.connection.namespace.is_none() && self.rng.bool() {

@@ -13,6 +13,7 @@ const SHARED_RUNS: [&str; 3] = ["Run_A", "run-a", "運行/3"];
 impl History<'_> {
     pub fn call(&mut self) {
         match self.rng.u8(..100) {
+            0..10 if self.mix.has_drains => self.set_draining(!self.team.is_draining),
             0..36 => self.dispatch_new(),
             36..43 => self.with_job(Self::dispatch),
             43..46 if self.mix.has_tokens => self.dispatch_past_a_pin(),
@@ -83,7 +84,8 @@ impl History<'_> {
         record.attempts += 1;
         body["spec"]["attempt"] = attempt.into();
         let target = self.pick(&["/jobs", "/jobs", "/jobs?wait=20"]);
-        let reply = self.ask("POST", target, &body, Purpose::Dispatch { job: id.to_owned(), attempt });
+        let token = self.any_dispatcher();
+        let reply = self.ask_as(&token, "POST", target, &body, Purpose::Dispatch { job: id.to_owned(), attempt });
         if reply.is_some_and(|reply| reply.status < 300 && !has_ended(&reply.json)) {
             promise!("accepted means stored", self.machine.alarm().is_some(), "{id} was accepted with no alarm set");
         }

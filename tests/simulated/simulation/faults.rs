@@ -44,6 +44,9 @@ pub struct FaultMix {
     pub has_tokens: bool,
     pub has_reused_ids: bool,
     pub has_channels: bool,
+    pub has_shares: bool,
+    pub has_drains: bool,
+    pub has_webhook: bool,
 }
 
 impl FaultMix {
@@ -76,6 +79,9 @@ impl FaultMix {
             has_tokens: one_in(4),
             has_reused_ids: one_in(12),
             has_channels: one_in(2),
+            has_shares: one_in(4),
+            has_drains: one_in(5),
+            has_webhook: one_in(4),
         }
     }
 

@@ -10,9 +10,11 @@ use serde_json::Value;
 use super::Counts;
 use super::admin::Connection;
 use super::faults::FaultMix;
+use super::operating::Team;
 use super::transcript::{Asked, Purpose, Transcript};
 use crate::cluster::{Cluster, NAMESPACE, PodId};
 use crate::machine::{ADMIN_TOKEN, Held, Machine, Reply, SECRETS_KEY, millis, secs};
+use crate::operating::receiver::Receiver;
 
 /// The connection's limits, in seconds.
 pub const QUEUE_TIMEOUT: u64 = 40;
@@ -31,6 +33,8 @@ const FORCED_ANSWER_TIME: Duration = secs(16);
 pub struct History<'a> {
     pub machine: &'a Machine,
     pub cluster: Cluster,
+    pub receiver: Receiver,
+    pub team: Team,
     pub rng: Rng,
     pub mix: FaultMix,
     pub transcript: Transcript,
@@ -57,6 +61,8 @@ impl<'a> History<'a> {
         machine.shuffle_tasks(rng.u64(..));
         Self {
             machine,
+            receiver: Receiver::beside(&cluster, machine),
+            team: Team::default(),
             cluster,
             mix: FaultMix::pick(&mut rng),
             rng,
@@ -74,6 +80,7 @@ impl<'a> History<'a> {
 
     pub fn play(&mut self, counts: &mut Counts) {
         self.ask_until_answered("PUT", "", &Value::Null);
+        self.set_up_team();
         self.start_faults();
         self.register(NAMESPACE);
         for _ in 0..self.mix.burst {
@@ -88,6 +95,7 @@ impl<'a> History<'a> {
             let pause = millis(self.rng.u64(..=longest));
             self.pass(pause);
         }
+        self.end_operating();
         self.end_faults();
         self.pass(RECOVERY_TIME);
         if !self.cluster.state().dead_addresses.is_empty() {

@@ -8,6 +8,7 @@ mod deletes;
 mod faults;
 mod history;
 mod manifest_pool;
+mod operating;
 mod outcomes;
 mod output;
 mod promises;

@@ -28,6 +28,7 @@ impl History<'_> {
         self.check_releases();
         self.check_calls();
         self.check_capacity();
+        self.check_events(counts);
         self.check_recovery();
         if self.mix.has_reused_ids {
             self.reuse_ids();

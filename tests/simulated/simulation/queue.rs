@@ -17,6 +17,7 @@ struct Waiter {
     position: Option<u64>,
     seen_at: Timestamp,
     has_always_waited: bool,
+    needs_only_a_slot: bool,
 }
 
 impl Waiter {
@@ -35,7 +36,9 @@ impl History<'_> {
         let open = self.transcript.jobs.iter().filter(|(id, record)| is_alone(id, record) && !has_ended(&record.view));
         let ids: Vec<_> = open.map(|(id, _)| id.clone()).take(20).collect();
         let waiters: Vec<_> = ids.into_iter().filter_map(|id| self.waiter(id)).collect();
-        for (better, worse) in waiters.iter().flat_map(|one| waiters.iter().map(move |other| (one, other))) {
+        // A full share lets others pass, and counts its own places.
+        let pairs = waiters.iter().flat_map(|one| waiters.iter().map(move |other| (one, other)));
+        for (better, worse) in pairs.filter(|_| !self.mix.has_shares) {
             let (Some(place), true) = (better.position, better.outranks(worse)) else { continue };
             if better.seen_at != worse.seen_at {
                 // A poll of a running job came between the two, and the queue may have moved meanwhile.
@@ -47,7 +50,7 @@ impl History<'_> {
         }
         let stats = self.ask_until_answered("GET", "/stats", &Value::Null);
         let count = |value: &Value| usize::try_from(value.as_u64().unwrap()).unwrap();
-        let is_waiting = waiters.iter().any(|waiter| waiter.position.is_some());
+        let is_waiting = waiters.iter().any(|waiter| waiter.position.is_some() && waiter.needs_only_a_slot);
         if is_waiting && self.storage_faults.is_empty() && !self.mix.has_restarts {
             let is_full = count(&stats["slots"]["used"]) >= self.connection.max_runs;
             promise!("no slot is idle while a run waits", is_full, "{}", stats.text);
@@ -67,6 +70,7 @@ impl History<'_> {
             connection: record.connection,
             score: record.points * 1000 - time(&view["createdAt"]).0,
             has_always_waited: view["waiting"]["since"] == view["createdAt"] && !self.mix.has_warm_pool,
+            needs_only_a_slot: view["waiting"]["on"] == "slot",
             position,
             seen_at: view.at,
             id,
