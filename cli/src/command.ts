@@ -44,6 +44,13 @@ export function wholeNumber(text: string | undefined, option: string): number | 
   return text === undefined ? undefined : Number(text);
 }
 
+/** The first `=` ends the key. */
+export function keyAndValue(pair: string, option: string): [string, string] {
+  const [, key, value = ""] = /^([^=]+)=(.*)$/s.exec(pair) ?? [];
+  if (!key) throw new UsageError(`${option} takes KEY=VALUE`);
+  return [key, value];
+}
+
 /** Splits the arguments at `--` into edgepool's own and the command. */
 export function splitCommand(args: string[]): [own: string[], command: string[]] {
   if (!args.includes("--")) throw new UsageError("put -- before the command");

@@ -1,16 +1,23 @@
 // The deployment and the workspace that the environment names.
 
-import { Edgepool, type OpenWebSocket, type Workspace } from "#client";
+import { Edgepool, renewingToken, type OpenWebSocket, type TokenSource, type Workspace } from "#client";
 
 import { required, UsageError } from "./command.ts";
+import { githubJwt } from "./github.ts";
 import { fetchThrough, proxyFor, webSocketThrough } from "./network.ts";
 
 export const variable = (name: string) => process.env[name]?.trim() || undefined;
 
 export const requiredVariable = (name: string) => required(variable(name), `the variable ${name}`);
 
+/** Shared by a command's clients, so that it signs in once. */
+let signIn: TokenSource | undefined;
+
 export function deployment(webSocket?: OpenWebSocket): Edgepool {
-  const [url, token] = [requiredVariable("EDGEPOOL_URL"), requiredVariable("EDGEPOOL_TOKEN")];
+  const [url, token] = [
+    requiredVariable("EDGEPOOL_URL"),
+    variable("EDGEPOOL_TOKEN") ?? (signIn ??= signInThroughGitHub()),
+  ];
   const proxy = checkedProxy();
   const options = { url, token, headers: extraHeaders(), fetch: proxy ? fetchThrough(proxy) : undefined, webSocket };
   try {
@@ -27,6 +34,19 @@ export function workspace(webSocket?: OpenWebSocket): Workspace {
 /** The workspace, for a command that opens terminals or tunnels. */
 export async function workspaceWithSockets(): Promise<Workspace> {
   return workspace(await webSocketThrough(checkedProxy()));
+}
+
+/** What a JWT for this deployment has as its `aud`. */
+export const audience = () => variable("EDGEPOOL_AUDIENCE") ?? new URL(requiredVariable("EDGEPOOL_URL")).origin;
+
+function signInThroughGitHub(): TokenSource {
+  const [url, bearer] = [variable("ACTIONS_ID_TOKEN_REQUEST_URL"), variable("ACTIONS_ID_TOKEN_REQUEST_TOKEN")];
+  if (!url || !bearer) {
+    const advice = ", unless the job has `permissions: id-token: write` and the workspace trusts the repository";
+    throw new UsageError(`the variable EDGEPOOL_TOKEN is required${variable("GITHUB_ACTIONS") ? advice : ""}`);
+  }
+  if (!URL.canParse(url)) throw new UsageError("ACTIONS_ID_TOKEN_REQUEST_URL is not a URL");
+  return renewingToken(async () => workspace().exchangeToken({ jwt: await githubJwt({ url, bearer }, audience()) }));
 }
 
 function checkedProxy(): string | undefined {

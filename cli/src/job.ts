@@ -2,10 +2,10 @@
 
 import { execResult, type Dropped, type Job, type OutputChunk, type Notice, type Waiting } from "#client";
 
-import { FLAG, TEXT, TEXTS, UsageError } from "./command.ts";
+import { FLAG, keyAndValue, TEXT, TEXTS, UsageError } from "./command.ts";
 import { count, note, write } from "./output.ts";
 
-const TIMED_OUT = 124;
+export const TIMED_OUT = 124;
 export const NO_EXIT_CODE = 125;
 /** For the clean-up, which must not hold up the exit for long. */
 export const PROMPTLY = { timeoutMs: 10_000, retries: 2 };
@@ -15,13 +15,14 @@ const DISPATCH_TIME_MS = 5000;
 const USUAL_HARNESS_WAIT_MS = 3000;
 
 export const JOB_OPTIONS = {
-  ...{ image: TEXT, cwd: TEXT, timeout: TEXT, env: TEXTS, secret: TEXTS },
+  ...{ image: TEXT, cwd: TEXT, timeout: TEXT, env: TEXTS, secret: TEXTS, label: TEXTS },
   stdin: { ...FLAG, short: "i" },
 } as const;
 
 export const JOB_HELP = `  -i, --stdin          pass your standard input on
   --env NAME           pass this variable of your environment on; may be repeated
   --secret NAME        like --env, but sealed while stored and masked in the output
+  --label KEY=VALUE    to find the job by; may be repeated
   --cwd DIRECTORY      where the command runs
   --timeout SECONDS    stop the job after this long
   --image VARIANT      one of the connection's image variants
@@ -39,6 +40,10 @@ export function fromEnvironment(option: string, names: string[] | undefined): Re
     return [name, value];
   };
   return names && Object.fromEntries(names.map(variable));
+}
+
+export function labelsFrom(pairs: string[] | undefined): Record<string, string> | undefined {
+  return pairs && Object.fromEntries(pairs.map((pair) => keyAndValue(pair, "--label")));
 }
 
 export function noteWaiting({ on, message, position }: Waiting): void {

@@ -87,3 +87,10 @@ export async function clusterToken(target: Target, namespace: string, contextKin
     throw new Error(`${(cause as Error).message}\n${advice}`, { cause });
   }
 }
+
+/** The amounts of the ResourceQuota that an earlier set-up made, or `undefined` if there is none. */
+export async function existingQuota(target: Target, namespace: string): Promise<Record<string, string> | undefined> {
+  const quota = [`--namespace=${namespace}`, "resourcequota/edgepool"];
+  const json = await kubectl(target, ["get", ...quota, "--ignore-not-found", "--output=json"]);
+  return json.trim() ? (JSON.parse(json) as { spec?: { hard?: Record<string, string> } }).spec?.hard : undefined;
+}

@@ -4,17 +4,25 @@
 import manifest from "../package/package.json" with { type: "json" };
 import { UsageError, type Command } from "./command.ts";
 import { apply } from "./commands/apply.ts";
+import { config } from "./commands/config.ts";
 import { connect } from "./commands/connect.ts";
 import { cp } from "./commands/cp.ts";
+import { drain } from "./commands/drain.ts";
+import { events } from "./commands/events.ts";
 import { exec, shell } from "./commands/exec.ts";
 import { forward } from "./commands/forward.ts";
+import { consoleLink, whoami } from "./commands/identity.ts";
 import { image } from "./commands/image.ts";
 import { init } from "./commands/init.ts";
+import { jobs } from "./commands/jobs.ts";
 import { keys } from "./commands/keys.ts";
 import { output } from "./commands/output.ts";
 import { run } from "./commands/run.ts";
 import { logs, release, runs } from "./commands/runs.ts";
+import { test } from "./commands/test.ts";
 import { token } from "./commands/token.ts";
+import { trust } from "./commands/trust.ts";
+import { webhook } from "./commands/webhook.ts";
 import { explain } from "./explain.ts";
 import { Interrupted } from "./interrupt.ts";
 import { note, table } from "./output.ts";
@@ -23,6 +31,8 @@ const COMMANDS = new Map<string, Command>(
   Object.entries({
     init,
     connect,
+    config,
+    test,
     run,
     exec,
     shell,
@@ -30,10 +40,17 @@ const COMMANDS = new Map<string, Command>(
     forward,
     output,
     runs,
+    jobs,
     logs,
     release,
+    events,
+    webhook,
+    drain,
     apply,
     token,
+    trust,
+    whoami,
+    console: consoleLink,
     keys,
     image,
   }),
@@ -44,6 +61,7 @@ const HELP = `Usage: edgepool COMMAND [--json] [--help]
 ${table([...COMMANDS].map(([name, { summary }]) => [`  ${name}`, summary]))}
 
 EDGEPOOL_URL, EDGEPOOL_TOKEN and EDGEPOOL_WORKSPACE name the deployment, your token and the workspace.
+In GitHub Actions, a trust can take the place of EDGEPOOL_TOKEN.
 No command takes a secret as an argument.`;
 
 async function main([name = "", ...args]: string[]): Promise<number> {

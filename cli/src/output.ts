@@ -20,6 +20,16 @@ export function table(rows: string[][]): string {
   return rows.map((row) => line(row).trimEnd()).join("\n");
 }
 
+/** A value as one word, so that it can neither break its line nor be taken for two. */
+export const word = (value: unknown) =>
+  typeof value === "string" && /^[^\s"]+$/.test(value) ? value : JSON.stringify(value);
+
+/** `KEY=VALUE` for each value that is set. */
+export function pairs(values: Record<string, unknown>): string {
+  const set = Object.entries(values).filter(([, value]) => value !== undefined && value !== null);
+  return set.map(([key, value]) => `${word(key)}=${word(value)}`).join(" ");
+}
+
 export const time = (epochMs?: number) => (epochMs ? new Date(epochMs).toISOString().replace(/\.\d+Z$/, "Z") : "");
 
 export function size(bytes: number): string {

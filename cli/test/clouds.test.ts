@@ -32,7 +32,7 @@ test("--kind gke sends the key file", async (context) => {
   const { connect, registered } = await importing(context, "gke");
   await connect(0, ["--kind=gke"], GOOGLE);
   assert.deepEqual(registered(), {
-    config: { kind: "gke", gke: { image: "i" } },
+    config: { kind: "gke", gke: { image: "i", recordCommands: true } },
     secrets: { googleServiceAccountKey: KEY },
   });
 });
@@ -45,7 +45,7 @@ test("--kind aks takes the context's tenant, or else the variable's", async (con
     const { connect, registered } = await importing(context, "aks", fields);
     await connect(0, ["--kind=aks"], { ...AZURE, AZURE_TENANT_ID: "of-the-variable" });
     assert.deepEqual(registered(), {
-      config: { kind: "aks", aks: { image: "i", tenantId } },
+      config: { kind: "aks", aks: { image: "i", recordCommands: true, tenantId } },
       secrets: { azureClientId: "id", azureClientSecret: "hunter2" },
     });
   }
@@ -57,7 +57,7 @@ test("without --kind, a cloud's credentials stay on this machine", async (contex
     assert.match(await connect(1, [], { ...GOOGLE, ...AZURE }), new RegExp(`add --kind ${kind}`));
     await connect(0, [], { ...GOOGLE, ...AZURE, EDGEPOOL_CLUSTER_TOKEN: "token" });
     assert.deepEqual(registered(), {
-      config: { kind: "kubernetes", kubernetes: { image: "i" } },
+      config: { kind: "kubernetes", kubernetes: { image: "i", recordCommands: true } },
       secrets: { apiToken: "token" },
     });
     assert.doesNotMatch(sent(), /hunter2/);

@@ -26,6 +26,13 @@ test("a wrong call is named, sends nothing and echoes no secret", async (context
     [125, ["run", "--secret", "KEY=hunter2", "--", "true"], {}, /--secret takes a name only/],
     [125, ["run", "--upload", "nowhere", "--", "true"], {}, /cannot read .*nowhere: no such file/],
     [125, ["exec", "r", "-t", "--secret", "HOME", "--", "sh"], {}, /--secret does not work with --tty/],
+    [125, ["run", "--label", "team", "--", "true"], {}, /--label takes KEY=VALUE/],
+    [2, ["config", "set", "hunter2"], {}, /set takes KEY=VALUE/],
+    [2, ["config"], {}, /say get, set, edit or secret/],
+    [2, ["events", "--since", "10"], {}, /--since must be an age/],
+    [2, ["drain", "--timeout", "5"], {}, /--timeout needs --wait/],
+    [2, ["drain", "--end", "--wait"], {}, /--end takes no other option/],
+    [2, ["trust", "create", "--issuer", "github", "--scope", "read"], {}, /--claim is required/],
     [2, ["cp", "a", "b"], {}, /one of FROM and TO must be RUN:PATH/],
     [2, ["forward", "r", "80:http"], {}, /PORT or LOCAL:PORT/],
   ] as const) {

@@ -28,12 +28,13 @@ export async function commandLine(context: TestContext, answer: Step, files: Rec
   const usual = { PATH: cwd, HOME: cwd, EDGEPOOL_URL: url, EDGEPOOL_TOKEN: "token", EDGEPOOL_WORKSPACE: "ci" };
 
   /** Asserts the exit code, and returns all that was printed. */
-  async function edgepool(code: number, args: string[], variables = {}): Promise<string> {
+  async function edgepool(code: number, args: string[], variables = {}, input?: string): Promise<string> {
     const options = { cwd, env: { ...usual, ...variables } };
     const { exitCode, output } = await new Promise<{ exitCode: number | null; output: string }>((resolve) => {
       const child = execFile(process.execPath, [MAIN, ...args], options, (_, stdout, stderr) => {
         resolve({ exitCode: child.exitCode, output: stdout + stderr });
       });
+      if (input !== undefined) child.stdin?.end(input);
     });
     assert.equal(exitCode, code, output);
     return output;

@@ -10,20 +10,14 @@ import { promisify } from "node:util";
 import { Edgepool } from "#client";
 
 import { loadImage, PYTHON_IMAGE } from "../../scripts/lib/dev/cluster.ts";
-import { temporaryFolder, type Cleanup } from "../../scripts/lib/dev/process.ts";
+import { temporaryFolder } from "../../scripts/lib/dev/process.ts";
+import type { Installed } from "./installed.ts";
 
 const exec = promisify(execFile);
 const crane = async (...args: string[]) => (await exec("crane", args)).stdout.trim();
 
 /** The `e_machine` of an ELF header. */
 const MACHINES = { amd64: 62, arm64: 183 };
-
-interface Installed {
-  edgepool: (code: number, args: string[], more?: object) => Promise<{ stdout: string; stderr: string }>;
-  env: Record<string, string>;
-  namespace: string;
-  cleanup: Cleanup;
-}
 
 export function testBuiltinHarness({ edgepool, env, namespace, cleanup }: Installed): void {
   const url = () => env.EDGEPOOL_URL ?? "";
@@ -52,7 +46,8 @@ export function testBuiltinHarness({ edgepool, env, namespace, cleanup }: Instal
   });
 
   test("connect keeps an image's own harness", async () => {
-    assert.deepEqual(Object.keys((await fieldsOf("ci")) ?? {}).sort(), ["apiServerUrl", "image", "label", "namespace"]);
+    const keys = Object.keys((await fieldsOf("ci")) ?? {}).sort();
+    assert.deepEqual(keys, ["apiServerUrl", "image", "label", "namespace", "recordCommands"]);
   });
 
   test("connect gives any other image the built-in one, and says what to do if nodes cannot pull it", async () => {

@@ -16,6 +16,7 @@ import { HARNESS_IMAGE, kubectl } from "../../scripts/lib/dev/cluster.ts";
 import { Cleanup, ROOT, temporaryFolder } from "../../scripts/lib/dev/process.ts";
 import { startServer } from "../../scripts/lib/dev/server.ts";
 import { testBuiltinHarness } from "./builtin.ts";
+import { testOperating } from "./operating.ts";
 
 const exec = promisify(execFile);
 const cleanup = new Cleanup();
@@ -32,8 +33,10 @@ function start(args: string[], more = {}) {
   return { child, ended };
 }
 
-async function edgepool(code: number, args: string[], more = {}) {
-  const outcome = await start(args, more).ended;
+async function edgepool(code: number, args: string[], more = {}, input?: string) {
+  const { child, ended } = start(args, more);
+  if (input !== undefined) child.stdin.end(input);
+  const outcome = await ended;
   assert.equal(outcome.code, code, outcome.stdout + outcome.stderr);
   return outcome;
 }
@@ -74,8 +77,10 @@ async function serve() {
   await writeFile(join(folder, "ca.pem"), Buffer.from(ca, "base64"));
   await exec("npx", ["edgepool", "init"], { cwd: folder, env });
   const dev = ["npx", "wrangler", "dev", "--ip=127.0.0.1", "--port=0", "--inspector-port=0"] as const;
+  // The tests' issuer and webhook receiver are on this machine.
+  const local = ["--var=RUNNERS_ALLOW_HTTP_URLS:true", "--var=RUNNERS_ALLOW_URL_HOSTS:127.0.0.1"];
   const options = { cwd: folder, env: { ...env, NODE_EXTRA_CA_CERTS: join(folder, "ca.pem") } };
-  const { address } = await startServer(cleanup, [...dev], /Ready on (http:\S+)\s/, options);
+  const { address } = await startServer(cleanup, [...dev, ...local], /Ready on (http:\S+)\s/, options);
   const { ADMIN_TOKEN } = parseEnv(await readFile(join(folder, ".dev.vars"), "utf8"));
   Object.assign(env, { EDGEPOOL_URL: address, EDGEPOOL_TOKEN: ADMIN_TOKEN, EDGEPOOL_WORKSPACE: "ci" });
 }
@@ -94,7 +99,9 @@ describe("the package", { timeout: 600_000, concurrency: 4 }, () => {
     assert.match((await edgepool(0, [...connect, "--setup"])).stdout, /^ok +reach: .*\nok +identity/);
   });
 
-  testBuiltinHarness({ edgepool, env, namespace, cleanup });
+  const installed = { edgepool, start, env, namespace, cleanup };
+  testBuiltinHarness(installed);
+  testOperating(installed);
 
   test("init keeps the secrets private, and never replaces them", async () => {
     const secrets = await readFile(join(folder, ".dev.vars"), "utf8");

@@ -1,48 +1,42 @@
-import { existsSync } from "node:fs";
-
-import { ApiError, type ConfigDocument, type LocationHint, type TestResult, type Workspace } from "#client";
+import { hasReason, type Connection, type LocationHint, type Workspace } from "#client";
 
 import { FLAG, parse, required, TEXT, UsageError, type Command } from "../command.ts";
+import { changesBetween, describeChanges } from "../connection/changes.ts";
+import { checklist, noteNotices } from "../connection/checklist.ts";
+import { secretsFromEnvironment } from "../connection/credentials.ts";
+import { fromDocument, parseObject, toDocument } from "../connection/document.ts";
+import { isSameAddress, KINDS, plan, type Sources } from "../connection/plan.ts";
 import { requiredVariable, variable, workspace } from "../environment.ts";
 import { readText } from "../files.ts";
-import { clusterToken, readKubeconfig } from "../kubeconfig.ts";
+import { clusterToken, existingQuota, readKubeconfig } from "../kubeconfig.ts";
 import type { Fields } from "../kubeconfig-files.ts";
 import { kubectl } from "../kubectl.ts";
 import { note, print } from "../output.ts";
 import { allowingSlowStart, tryImage } from "../trial.ts";
 
-/** For each kind, the fields that only it has, and the start of its secrets' names. */
-const KINDS: Record<string, { fields: string[]; secrets?: string } | undefined> = {
-  kubernetes: { fields: [] },
-  eks: { fields: ["region", "clusterName"], secrets: "aws" },
-  gke: { fields: [] },
-  aks: { fields: ["tenantId", "authorityHost"], secrets: "azure" },
+const OPTIONS = {
+  ...{ image: TEXT, context: TEXT, kubeconfig: TEXT, namespace: TEXT, server: TEXT, config: TEXT },
+  ...{ kind: TEXT, setup: FLAG, probe: FLAG, "no-probe": FLAG, "location-hint": TEXT },
 };
-
-const SECRET_VARIABLES = {
-  awsAccessKeyId: "AWS_ACCESS_KEY_ID",
-  awsSecretAccessKey: "AWS_SECRET_ACCESS_KEY",
-  awsSessionToken: "AWS_SESSION_TOKEN",
-  azureClientId: "AZURE_CLIENT_ID",
-  azureClientSecret: "AZURE_CLIENT_SECRET",
-  accessClientId: "CF_ACCESS_CLIENT_ID",
-  accessClientSecret: "CF_ACCESS_CLIENT_SECRET",
-};
+type Values = ReturnType<typeof parse<typeof OPTIONS>>["values"];
 
 export const connect: Command = {
   summary: "Connect the workspace to the cluster of a kubeconfig context, if it passes the test",
-  help: `--image IMAGE [OPTIONS]
+  help: `[--image IMAGE] [OPTIONS]
 
+  --image IMAGE      required for a new connection
   --context NAME     by default, the kubeconfig's current one
   --kubeconfig FILE  by default, KUBECONFIG or ~/.kube/config
   --namespace NAME   by default, the context's, or runners
   --server URL       in place of the kubeconfig's, such as a Tunnel's host
   --kind KIND        how to sign in: kubernetes, eks, gke or aks
-  --config FILE      a JSON object of further fields, such as harnessImage, maxRuns or access
+  --config FILE      a JSON object of further fields, such as maxRuns or access, or what config get prints
   --setup            first create the namespace, Role, token, NetworkPolicy and quota, with your kubectl
   --probe            fail, in place of a warning, if the test's pod does not start in two minutes
   --no-probe         start no pod, and so take the image as it is
   --location-hint R  create the workspace in Cloudflare's region R, such as weur or enam; only for an id never used
+
+An existing connection keeps the settings and secrets that you do not give again. null in --config removes a field.
 
 The test starts a pod from the image. If no harness answers in it, the built-in one is chosen: harnessImage "builtin".
 
@@ -53,104 +47,81 @@ tenant, AZURE_TENANT_ID. With "access": true, set CF_ACCESS_CLIENT_ID and CF_ACC
 token, a missing workspace is created.`,
 
   async run(args) {
-    const { values } = parse(args, {
-      ...{ image: TEXT, context: TEXT, kubeconfig: TEXT, namespace: TEXT, server: TEXT, config: TEXT },
-      ...{ kind: TEXT, setup: FLAG, probe: FLAG, "no-probe": FLAG, "location-hint": TEXT },
-    });
+    const { values } = parse(args, OPTIONS);
     if (values.probe && values["no-probe"]) throw new UsageError("--probe and --no-probe contradict each other");
-    if (values.kind && !Object.hasOwn(KINDS, values.kind))
-      throw new UsageError(`--kind must be one of: ${Object.keys(KINDS).join(", ")}`);
-    if (values.setup && values.kind && values.kind !== "kubernetes")
-      throw new UsageError(`--setup makes a ServiceAccount's token, which --kind ${values.kind} does not use`);
-    const options = { image: values.image, namespace: values.namespace, apiServerUrl: values.server };
-    const given = { ...(await readFields(values.config)), ...withoutBlanks(options) };
-    required(given.image, "--image");
+    const given = await givenConfig(values);
     const pool = workspace();
     const kubeconfig = await readKubeconfig(values);
-    // Even asking whether the workspace exists would fix its place. The Worker checks the hint.
-    const locationHint = values["location-hint"] as LocationHint | undefined;
-    await (locationHint ? pool.create({ locationHint }) : createIfMissing(pool));
+    const before = await openWorkspace(pool, values, given.fields);
+    const stored = before && fromDocument(before.config);
 
-    const imported = await pool.importKubeconfig({ kubeconfig, context: values.context });
-    const { kind: importedKind, ...payloads } = imported.config as unknown as { kind: string } & Record<string, Fields>;
-    // Google's and Azure's variables are often set for other programs, so only --kind sends what they hold.
-    const usesAwsKeys = importedKind === "eks" && !values.setup && !variable("EDGEPOOL_CLUSTER_TOKEN");
-    const kind = values.kind ?? (usesAwsKeys ? "eks" : "kubernetes");
-    const foreign = kind === importedKind ? [] : (KINDS[importedKind]?.fields ?? []);
-    const found = Object.entries(payloads[importedKind] ?? {}).filter(([key]) => !foreign.includes(key));
-    const fields: Fields = { ...Object.fromEntries(found), ...given };
+    const { config: draft, problems } = await pool.importKubeconfig({ kubeconfig, context: values.context });
+    const [imported, hasClusterToken] = [fromDocument(draft), Boolean(variable("EDGEPOOL_CLUSTER_TOKEN"))];
+    const namesContext = values.context !== undefined;
+    const { kind, fields, remarks } = plan({ stored, imported, given, namesContext, hasClusterToken });
+    required(fields.image, "--image");
     if (kind === "aks") fields.tenantId ??= requiredVariable("AZURE_TENANT_ID");
-    const configOf = (fields: Fields) => ({ kind, [kind]: fields }) as unknown as ConfigDocument;
+    for (const remark of remarks) note(`note: ${remark}`);
+    const namespace = String(fields.namespace);
     if (values.setup) {
-      const { yaml } = await pool.setUp({ config: configOf(fields) });
+      const quota = await existingQuota(values, namespace);
+      const { yaml } = await pool.setUp({ config: toDocument({ kind, fields }), quota });
       note((await kubectl(values, ["apply", "--filename=-"], yaml)).trimEnd());
     }
 
-    const secrets = secretsFromEnvironment([KINDS[kind]?.secrets, fields.access ? "access" : undefined]);
-    if (kind === "kubernetes") secrets.apiToken = await clusterToken(values, String(fields.namespace), importedKind);
-    if (kind === "gke") secrets.googleServiceAccountKey = await readGoogleKey();
-    const check = (fields: Fields, probe: boolean) => pool.testConnection({ config: configOf(fields), secrets, probe });
+    const kept = stored && isSameAddress(stored, { kind, fields }) ? before.secretKeys : [];
+    const secrets = await secretsFromEnvironment({ kind, fields }, kept, values.kind !== undefined);
+    const bodyOf = (fields: Fields) => ({ config: toDocument({ kind, fields }), secrets, keepSecrets: before && true });
+    const check = (fields: Fields, probe: boolean) => pool.testConnection({ ...bodyOf(fields), probe });
+    if (kind === "kubernetes") {
+      const readToken = async () => void (secrets.apiToken = await clusterToken(values, namespace, imported.kind));
+      if (hasClusterToken || values.setup || !kept.includes("apiToken")) await readToken();
+      // The Secret may have been made anew, or the namespace is another. Without a Secret, the test says what is wrong.
+      else if (!(await check(fields, false)).ok) await readToken().catch(() => undefined);
+    }
     const trial = values["no-probe"] ? { fields, test: await check(fields, false) } : await tryImage(fields, check);
     const { fields: chosen, test } = values.probe ? trial : await allowingSlowStart(trial, check);
-    const connection = test.ok ? await pool.connect({ config: configOf(chosen), secrets }) : undefined;
+    const condition = before ? { ifMatch: before.etag } : { ifNoneMatch: "*" };
+    const connection = test.ok ? await pool.connect(bodyOf(chosen), condition) : undefined;
 
-    print(values.json, { test, connection, problems: imported.problems }, checklist(test));
-    for (const { message } of connection?.notices ?? []) note(`note: ${message}`);
+    const changes = before && connection && changesBetween(before, connection, Object.keys(secrets));
+    const lines = [checklist(test), ...(changes ? [describeChanges(changes)] : [])];
+    print(values.json, { test, connection, problems, changes }, lines.join("\n\n"));
+    noteNotices(test.notices, connection?.notices);
     // If the cluster answered, the problems with the kubeconfig's own address and user did not cause the failure.
     const isReached = test.checks.some(({ name, ok }) => name === "reach" && ok);
-    const causes = imported.problems.filter(({ code }) => !isReached || code === "assumed_role");
+    const causes = problems.filter(({ code }) => !isReached || code === "assumed_role");
     if (!connection) for (const { message, remedy } of causes) note(`${message}\n  ${remedy}`);
     note(connection ? `connected ${pool.id} to ${connection.baseUrl}` : "the test failed, so nothing was registered");
     return connection ? 0 : 1;
   },
 };
 
-const withoutBlanks = <T>(fields: Record<string, T | undefined>) =>
-  Object.fromEntries(Object.entries(fields).filter(([, value]) => value !== undefined)) as Record<string, T>;
-
-async function readFields(path: string | undefined): Promise<Fields> {
-  if (path === undefined) return {};
-  const text = await readText(path);
-  let place: string | undefined;
-  try {
-    if (text.trimStart().startsWith("{")) return JSON.parse(text) as Fields;
-  } catch (error) {
-    // The rest of the parser's message may quote the file.
-    place = /\((line \d+ column \d+)\)$/.exec((error as Error).message)?.[1];
-  }
-  const advice = `without comments or trailing commas${place ? `; see ${place}` : ""}`;
-  throw new UsageError(`${path} must hold one JSON object, ${advice}`);
+async function givenConfig(values: Values): Promise<Sources["given"]> {
+  const file = values.config === undefined ? {} : parseObject(await readText(values.config), values.config);
+  const isWholeDocument = typeof file.kind === "string" && Object.hasOwn(file, file.kind);
+  const read = isWholeDocument ? fromDocument(file) : { kind: undefined, fields: file };
+  const kind = values.kind ?? read.kind ?? (values.setup ? "kubernetes" : undefined);
+  if (kind && !Object.hasOwn(KINDS, kind))
+    throw new UsageError(`${values.kind ? "--kind" : "the kind"} must be one of: ${Object.keys(KINDS).join(", ")}`);
+  if (values.setup && kind !== "kubernetes")
+    throw new UsageError(`--setup makes a ServiceAccount's token, which --kind ${kind} does not use`);
+  const flags = Object.entries({ image: values.image, namespace: values.namespace, apiServerUrl: values.server });
+  return { kind, fields: { ...read.fields, ...Object.fromEntries(flags.filter(([, value]) => value !== undefined)) } };
 }
 
-async function createIfMissing(pool: Workspace): Promise<void> {
-  await pool.get().catch(async (error: unknown) => {
-    if (!(error instanceof ApiError && error.reason === "unknown_workspace")) throw error;
+/** Creates the workspace if it is missing, and returns any connection that it has. */
+async function openWorkspace(pool: Workspace, values: Values, given: Fields): Promise<Connection | undefined> {
+  // Even asking whether the workspace exists would fix its place. The Worker checks the hint.
+  const locationHint = values["location-hint"] as LocationHint | undefined;
+  if (locationHint) await pool.create({ locationHint });
+  try {
+    return (await pool.getConnection()).connection ?? undefined;
+  } catch (error) {
+    if (!hasReason(error, "unknown_workspace")) throw error;
+    required(given.image, "--image");
     await pool.create();
     note(`created workspace ${pool.id}`);
-  });
-}
-
-async function readGoogleKey(): Promise<string> {
-  const path = requiredVariable("GOOGLE_APPLICATION_CREDENTIALS");
-  // Neither error quotes the value, which may be the key itself.
-  if (!existsSync(path)) throw new UsageError("GOOGLE_APPLICATION_CREDENTIALS must be the path of a key file");
-  const text = await readText(path);
-  // A person's own credentials are often in that variable, and must not leave this machine.
-  if (!/"type"\s*:\s*"service_account"/.test(text))
-    throw new UsageError("the file that GOOGLE_APPLICATION_CREDENTIALS names is not a service account's JSON key");
-  return text;
-}
-
-function secretsFromEnvironment(prefixes: (string | undefined)[]): Record<string, string> {
-  const isWanted = (key: string) => prefixes.some((prefix) => prefix && key.startsWith(prefix));
-  const wanted = Object.entries(SECRET_VARIABLES).filter(([key]) => isWanted(key));
-  const read = (name: string) => (name === "AWS_SESSION_TOKEN" ? variable(name) : requiredVariable(name));
-  return withoutBlanks(Object.fromEntries(wanted.map(([key, name]) => [key, read(name)])));
-}
-
-function checklist({ checks, message }: TestResult): string {
-  const lines = checks.map(({ ok, required, name, message, remedy }) => {
-    return `${ok ? "ok  " : required ? "FAIL" : "warn"}  ${name}: ${message}${remedy ? `\n        ${remedy}` : ""}`;
-  });
-  return lines.join("\n") || message;
+    return undefined;
+  }
 }

@@ -8,7 +8,7 @@ import { FLAG, parse, required, splitCommand, TEXT, UsageError, wholeNumber, typ
 import { workspace, workspaceWithSockets } from "../environment.ts";
 import { interruption } from "../interrupt.ts";
 import { Dispatch, display, EXIT_HELP, exitCode, fromEnvironment, JOB_HELP, JOB_OPTIONS } from "../job.ts";
-import { NO_EXIT_CODE, PROMPTLY, withStdin } from "../job.ts";
+import { labelsFrom, NO_EXIT_CODE, PROMPTLY, withStdin } from "../job.ts";
 import { note, print } from "../output.ts";
 import { attach } from "../terminal.ts";
 
@@ -28,13 +28,14 @@ An interrupt stops the command, and keeps the run.`,
     const { values, positionals } = parse(own, { ...JOB_OPTIONS, tty: { ...FLAG, short: "t" } }, 1);
     const runId = required(positionals[0], "a run's id");
     if (values.tty) {
-      const unsupported = (["env", "secret", "timeout"] as const).find((name) => name in values);
+      const unsupported = (["env", "secret", "timeout", "label"] as const).find((name) => name in values);
       if (unsupported) throw new UsageError(`--${unsupported} does not work with --tty`);
       return inTerminal(runId, values, command);
     }
     const options = {
       jobId: `cli-${randomUUID()}`,
       cwd: values.cwd,
+      labels: labelsFrom(values.label),
       env: fromEnvironment("--env", values.env),
       secretEnv: fromEnvironment("--secret", values.secret),
       timeoutSeconds: wholeNumber(values.timeout, "--timeout"),

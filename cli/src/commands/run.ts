@@ -6,7 +6,7 @@ import { FLAG, parse, splitCommand, TEXT, TEXTS, wholeNumber, type Command } fro
 import { workspace } from "../environment.ts";
 import { interruption } from "../interrupt.ts";
 import { Dispatch, display, EXIT_HELP, exitCode, fromEnvironment, JOB_HELP, JOB_OPTIONS } from "../job.ts";
-import { NO_EXIT_CODE, noteWaiting, PATIENTLY, PROMPTLY, withStdin } from "../job.ts";
+import { labelsFrom, NO_EXIT_CODE, noteWaiting, PATIENTLY, PROMPTLY, withStdin } from "../job.ts";
 import { note, print } from "../output.ts";
 import { download } from "../transfer/download.ts";
 import { downloadPaths, uploadPaths, type Paths } from "../transfer/paths.ts";
@@ -57,7 +57,8 @@ ${EXIT_HELP}`,
     try {
       if (uploads.length > 0) {
         const options = { image: values.image, instanceSize: values.size };
-        await pool.openRun({ runId, options, priority: job.priority, signal: interrupted, onWaiting: noteWaiting });
+        const { priority, labels } = job;
+        await pool.openRun({ runId, options, priority, labels, signal: interrupted, onWaiting: noteWaiting });
         isOpen = true;
         const send = values.keep || values["keep-on-failure"] || values.run ? sync : upload;
         for (const { tree, to } of uploads) await send(handle, tree, to);
@@ -89,6 +90,7 @@ function jobFrom(values: Values, command: string[]): NewJob & { runId: string } 
     jobId,
     runId: values.run ?? jobId,
     kind: "exec",
+    labels: labelsFrom(values.label),
     spec: { command, cwd: values.cwd, env, secretEnv },
     options: {
       image: values.image,

@@ -4,26 +4,30 @@ import type { Phase, Run } from "#client";
 
 import { FLAG, parse, required, TEXT, wholeNumber, type Command } from "../command.ts";
 import { workspace } from "../environment.ts";
-import { note, print, table, time } from "../output.ts";
+import { print, table, time } from "../output.ts";
+import { noteMore, SEARCH_HELP, SEARCH_OPTIONS, searchQuery } from "../search.ts";
 
 export const runs: Command = {
   summary: "List runs, newest first",
-  help: `[--phase Queued|Pending|Ready|Lost|Terminating|Released] [--limit NUMBER] [--cursor CURSOR]`,
+  help: `[OPTIONS]
+
+  --phase PHASE       Queued, Pending, Ready, Lost, Terminating or Released
+  --outcome failed    only those with a job that failed or was lost
+${SEARCH_HELP}`,
 
   async run(args) {
-    const { values } = parse(args, { phase: TEXT, limit: TEXT, cursor: TEXT });
-    const { phase, cursor } = values;
+    const { values } = parse(args, { ...SEARCH_OPTIONS, phase: TEXT, outcome: TEXT });
     const page = await workspace().listRuns({
-      phase: phase as Phase,
-      cursor,
-      limit: wholeNumber(values.limit, "--limit"),
+      ...searchQuery(values),
+      phase: values.phase as Phase,
+      outcome: values.outcome as Run["outcome"],
     });
     const row = (run: Run) => {
       const job = run.jobs.at(-1);
       return [run.runId, run.phase, time(run.createdAt), job?.state ?? "", job?.error ?? job?.waiting?.message ?? ""];
     };
     print(values.json, page, table([["RUN", "PHASE", "CREATED", "LAST JOB", "WHY"], ...page.runs.map(row)]));
-    if (page.nextCursor && !values.json) note(`There are more: add --cursor ${page.nextCursor}`);
+    noteMore(page, values.json);
     return 0;
   },
 };

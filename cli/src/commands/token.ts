@@ -1,29 +1,30 @@
-import type { Scope } from "#client";
-
-import { parse, required, TEXT, TEXTS, UsageError, wholeNumber, type Command } from "../command.ts";
+import { parse, required, TEXT, UsageError, type Command } from "../command.ts";
 import { workspace } from "../environment.ts";
 import { note, print, table, time } from "../output.ts";
+import { RIGHTS_HELP, RIGHTS_OPTIONS, rightsFrom } from "../rights.ts";
 
 export const token: Command = {
   summary: "Create, list or revoke the workspace's tokens",
-  help: `create NAME --scope SCOPE [--ttl SECONDS] [--run ID] [--job-id-prefix PREFIX] [--execution ID]
+  help: `create NAME --scope SCOPE [OPTIONS]
        edgepool token list
        edgepool token revoke ID
 
-A scope is read, dispatch, manage or admission; --scope may be repeated. create prints the token, this once.
+${RIGHTS_HELP}
+  --run ID                the one run that it may touch
+  --execution ID          the one admission execution that it may act for
+
+create prints the token, this once.
 With --run, also give --job-id-prefix, so that the token cannot take the job ids of other runs.`,
 
   async run(args) {
-    const options = { scope: TEXTS, ttl: TEXT, run: TEXT, "job-id-prefix": TEXT, execution: TEXT };
+    const options = { ...RIGHTS_OPTIONS, run: TEXT, execution: TEXT };
     const { values, positionals } = parse(args, options, 2);
     const [action, subject] = positionals;
     if (action === "create") {
       const created = await workspace().createToken({
         name: required(subject, "a name"),
-        scopes: required(values.scope, "--scope").flatMap((scopes) => scopes.split(",")) as Scope[],
-        ttlSeconds: wholeNumber(values.ttl, "--ttl"),
+        ...rightsFrom(values),
         runId: values.run,
-        jobIdPrefix: values["job-id-prefix"],
         executionId: values.execution,
       });
       note(`created ${created.id}`);

@@ -74,7 +74,7 @@ export class Transport {
     return this.#retrying(call, options, async (exchange, response) => {
       const text = await exchange.guard(response.text());
       exchange.close();
-      if (response.ok && response.headers.get("content-type")?.startsWith("text/plain")) return text;
+      if (isOfType(response, "text/plain")) return text;
       throw errorFrom(this.endpoint.url, response, text);
     });
   }
@@ -118,8 +118,7 @@ export class Transport {
 
   #open(call: Call, mediaType: string, options: CallOptions): Promise<{ exchange: Exchange; response: Response }> {
     return this.#retrying(call, options, async (exchange, response) => {
-      const isExpected = response.ok && response.headers.get("content-type")?.startsWith(mediaType);
-      if (isExpected || response.status === 204) return { exchange, response };
+      if (isOfType(response, mediaType)) return { exchange, response };
       throw errorFrom(this.endpoint.url, response, await exchange.guard(response.text()));
     });
   }
@@ -156,6 +155,10 @@ export class Transport {
       }
     }
   }
+}
+
+function isOfType({ ok, status, headers }: Response, mediaType: string): boolean {
+  return status === 204 || (ok && (headers.get("content-type") ?? "").startsWith(mediaType));
 }
 
 /** Encodes an id as one path segment. */
