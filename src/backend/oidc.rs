@@ -6,6 +6,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use async_lock::Mutex;
+use domain::text::excerpt;
 use domain::time::Timestamp;
 use domain::trust::{Claims, Trust};
 use host::FetchRequest;
@@ -39,14 +40,16 @@ pub enum JwtError {
 
 impl JwtError {
     /// What to tell a caller whose JWT each trust of its issuer refused.
-    pub fn of_all(faults: Vec<Self>) -> Self {
+    pub fn of_all(issuer: &str, faults: Vec<Self>) -> Self {
         let mut reasons = BTreeSet::new();
         for fault in faults {
             let Self::Refused(why) = fault else { return fault };
             reasons.insert(why);
         }
         let reasons = reasons.into_iter().take(5).reduce(|all, next| format!("{all}; for another trust, {next}"));
-        refused(reasons.unwrap_or_else(|| "the workspace has no trust for its issuer".to_owned()))
+        refused(
+            reasons.unwrap_or_else(|| format!("the workspace has no trust for its issuer, {}", excerpt(issuer, 200))),
+        )
     }
 }
 

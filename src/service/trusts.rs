@@ -159,7 +159,7 @@ impl Trusts {
                 Err(fault) => faults.push(fault),
             }
         }
-        Err(JwtError::of_all(faults).into())
+        Err(JwtError::of_all(jwt.issuer(), faults).into())
     }
 
     /// Anyone may ask, so a workspace that does not exist looks like one without trusts.

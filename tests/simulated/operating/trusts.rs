@@ -104,7 +104,10 @@ fn a_jwt_that_does_not_fit_is_refused_with_the_reason() {
     for (jwt, words) in [
         (tagged(json!({"aud": "other"})), "its aud is other"),
         (tagged(json!({"aud": null})), "lacks the claim aud"),
-        (tagged(json!({"iss": "https://elsewhere.example.com"})), "no trust for its issuer"),
+        (
+            tagged(json!({"iss": "https://elsewhere.example.com"})),
+            "no trust for its issuer, https://elsewhere.example.com",
+        ),
         (tagged(json!({"repository_id": "420"})), "its repository_id is 420"),
         (tagged(json!({"ref": "refs/heads/main2"})), "its ref is"),
         (tagged(json!({"exp": now - 31})), "expired"),
