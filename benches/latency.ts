@@ -11,8 +11,9 @@ import { measureLiveRuns, PAUSE } from "./lib/live-runs.ts";
 import { duration, interleaved, main, median, printTable, range, timed, until } from "./lib/measure.ts";
 import { Runtime } from "./lib/runtime.ts";
 
-const ROUNDS = { cold: 15, warm: 7, burst: 5, oom: 3 };
+const ROUNDS = { cold: 15, warm: 7, burst: 7, oom: 3 };
 const BURST = 30;
+const WORKER_CONNECTIONS = 6;
 /** Fills memory with a file, which belongs to no process, so that the kernel kills the harness. */
 const OOM_JOB = ["sh", "-c", "sleep 1; while :; do dd if=/dev/zero bs=4k >>/dev/shm/fill; done"];
 const SMALL = { cpu: "500m", memory: "32Mi" };
@@ -40,8 +41,9 @@ await main(async (cleanup) => {
   const workspace = await runtime.workspace("bench", connectionTo(namespace, { resourcesBySize: { small: SMALL } }));
   const catFactoryWorker = new Client(runtime.catFactoryUrl);
   await catFactoryWorker.call("PUT", "/", connectionTo(namespace));
+  const template = await pods.template(workspace);
   const all = {
-    direct: direct(pods, await pods.template(workspace)),
+    direct: direct(pods, template),
     "cat-factory": catFactory(catFactoryWorker),
     edgepool: edgepool(workspace),
   };
@@ -91,12 +93,17 @@ await main(async (cleanup) => {
   await warmPool.call("DELETE", "/runner-pool/connection");
   await pods.untilCountIs(0);
 
-  const bursts = await interleaved<Name>(ROUNDS.burst, {
+  const bursts = await interleaved(ROUNDS.burst, {
+    limited: () => burst(direct(pods, template, WORKER_CONNECTIONS)),
     direct: () => burst(all.direct),
     "cat-factory": () => burst(all["cat-factory"]),
     edgepool: () => burst(all.edgepool),
   });
   report(`burst of ${BURST} new runs, until the last is accepted`, bursts);
+  report("the same, where Direct has a Worker's six connections", {
+    direct: bursts.limited,
+    edgepool: bursts.edgepool,
+  });
 
   const diedAt = async () => {
     const [pod] = await pods.list();

@@ -5,12 +5,14 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { Cleanup } from "../scripts/lib/dev/process.ts";
 import { edgepool } from "./lib/contenders.ts";
 import { inRoundTrips } from "./lib/distance.ts";
-import { inParallel, interleaved, main, mebibytes, printTable, range, timed, until } from "./lib/measure.ts";
+import { inParallel, interleaved, main, printTable, range, timed, until } from "./lib/measure.ts";
 import { Runtime } from "./lib/runtime.ts";
 import { StandIn } from "./lib/stand-in.ts";
 
 const ROUNDS = 30;
 const SHORT_JOBS_TIME = 15_000;
+/** A workspace opens no more. */
+const MAX_CHANNELS = 1000;
 
 async function measure(cleanup: Cleanup, hasChannels: boolean): Promise<Record<string, string>> {
   const standIn = await StandIn.start(cleanup);
@@ -26,7 +28,7 @@ async function measure(cleanup: Cleanup, hasChannels: boolean): Promise<Record<s
 
   const growTo = async (count: number) => {
     await inParallel(count - runs, 50, () => pool.dispatch(`run-${runs}`, `run-${runs++}`, ["true"]));
-    await until("the channels", () => !hasChannels || namespace.channels >= count, 900_000);
+    await until("the channels", () => !hasChannels || namespace.channels >= Math.min(count, MAX_CHANNELS), 900_000);
   };
   const whileWaitedOn = async (count: number, work: () => Promise<void>) => {
     const leave = new AbortController();
@@ -41,8 +43,9 @@ async function measure(cleanup: Cleanup, hasChannels: boolean): Promise<Record<s
     await waits;
   };
   const dispatchAndStop = async (load: string) => {
+    // The latest runs, which have no channel if there are more pods than channels.
     const samples = await interleaved(ROUNDS, {
-      dispatch: (round) => timed(() => pool.dispatch(`run-${round}`, `next-${serial++}`, ["true"])),
+      dispatch: (round) => timed(() => pool.dispatch(`run-${runs - 1 - round}`, `next-${serial++}`, ["true"])),
     });
     const stops = await interleaved(ROUNDS, {
       stop: (round) => timed(() => workspace.call("DELETE", `/jobs/next-${serial - 1 - round}`)),
@@ -52,7 +55,6 @@ async function measure(cleanup: Cleanup, hasChannels: boolean): Promise<Record<s
   };
 
   await growTo(1);
-  const memoryBefore = runtime.residentBytes;
   await whileWaitedOn(1, async () => {
     const before = namespace.requests;
     await sleep(60_000);
@@ -77,7 +79,6 @@ async function measure(cleanup: Cleanup, hasChannels: boolean): Promise<Record<s
 
   await growTo(2000);
   await dispatchAndStop("2,000 jobs run");
-  report("Growth of workerd's memory at 2,000 pods", mebibytes(runtime.residentBytes - memoryBefore));
   await runtime.kill();
   return results;
 }

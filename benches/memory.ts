@@ -1,4 +1,4 @@
-// Wasm memory at the largest allowed queue and under large requests, against a stand-in apiserver.
+// Wasm memory at the largest allowed queue and under large requests, and all of workerd's with many pods.
 // Each case gets a new workerd. Wasm memory never shrinks, so a reading is the peak since that workerd started.
 
 import assert from "node:assert/strict";
@@ -16,6 +16,9 @@ const LIMIT_BYTES = 64 * 2 ** 20;
 const PERCENT = Number(process.env.QUEUE_PERCENT ?? 100);
 assert(Number.isInteger(PERCENT) && PERCENT >= 1 && PERCENT <= 100, "QUEUE_PERCENT must be a whole number, 1 to 100");
 const [MAX_RUNS, MAX_QUEUED_RUNS] = [50 * PERCENT, 500 * PERCENT];
+/** For all of workerd, with its sockets and their TLS state. */
+const RESIDENT_LIMIT_BYTES = 96 * 2 ** 20;
+const PODS = 2000;
 const HELD_DISPATCHES = 150;
 const APPLIES = 4;
 const NAMESPACE = "memory";
@@ -151,11 +154,41 @@ async function refusedConfig(cleanup: Cleanup): Promise<void> {
   await runtime.kill();
 }
 
+/** How much all of workerd grows from one running pod to many. It is the peak, as freed memory is seldom returned. */
+async function residentGrowth(cleanup: Cleanup, hasChannels: boolean, collectsFully: boolean): Promise<string> {
+  const standIn = await StandIn.start(cleanup);
+  const runtime = await Runtime.start(cleanup, { outbound: standIn, collectsFully });
+  const workspace = await runtime.workspace("memory", standIn.connection(NAMESPACE));
+  standIn.namespace(NAMESPACE).hasChannels = hasChannels;
+  await workspace.call("POST", "/jobs?wait=55", job("first"));
+  await sleep(2000);
+  const before = runtime.residentBytes;
+  await inParallel(PODS - 1, 20, (index) => workspace.call("POST", "/jobs?wait=55", job(`running-${index}`)));
+  // Long enough for each job to be polled, and for each channel's heartbeat.
+  await sleep(20_000);
+  const growth = runtime.residentBytes - before;
+  if (collectsFully && growth >= RESIDENT_LIMIT_BYTES) overLimit.push(`${PODS} pods`);
+  const note = hasChannels ? `, ${standIn.namespace(NAMESPACE).channels} channels` : "";
+  await runtime.kill();
+  return mebibytes(growth) + note;
+}
+
 await main(async (cleanup) => {
+  const growth = async (collectsFully: boolean) => [
+    await residentGrowth(cleanup, true, collectsFully),
+    await residentGrowth(cleanup, false, collectsFully),
+  ];
+  printTable(
+    [`Growth of workerd at ${PODS} pods`, "With channels", "Polled"],
+    [
+      ["Every collection a full one", ...(await growth(true))],
+      ["V8's defaults, with garbage", ...(await growth(false))],
+    ],
+  );
   await refusedConfig(cleanup);
   await applies(cleanup);
   await heldDispatches(cleanup);
   await fullQueue(cleanup);
   printTable(["Case", "Wasm memory", "Note"], rows);
-  assert(overLimit.length === 0, `at or over the limit of ${mebibytes(LIMIT_BYTES)}: ${overLimit.join("; ")}`);
+  assert(overLimit.length === 0, `at or over its limit: ${overLimit.join("; ")}`);
 });

@@ -1,16 +1,11 @@
 // 500 runs on the real cluster, through a proxy that injects faults, while workerd and pods are killed.
 
 import assert from "node:assert/strict";
-import { once } from "node:events";
-import { createServer } from "node:http";
-import https from "node:https";
-import type { AddressInfo } from "node:net";
-import { pipeline } from "node:stream";
-import { buffer } from "node:stream/consumers";
 import { setTimeout as sleep } from "node:timers/promises";
 
-import { connectionTo, createNamespace, type Namespace } from "../scripts/lib/dev/cluster.ts";
+import { connectionTo, createNamespace } from "../scripts/lib/dev/cluster.ts";
 import { Pods } from "./lib/contenders.ts";
+import { FaultyProxy } from "./lib/faulty-proxy.ts";
 import { inParallel, main, mebibytes, printTable, until } from "./lib/measure.ts";
 import { Runtime } from "./lib/runtime.ts";
 
@@ -18,48 +13,9 @@ const RUNS = 500;
 const AT_ONCE = 16;
 /** workerd is not restarted after this run, so that a memory leak would show. */
 const LAST_RESTART_AT = 200;
-const FAULT_RATE = 0.02;
-const FAULTS = ["lost request", "lost reply", "late request", "429", "cut body"] as const;
 
 const tally = new Map<string, number>();
 const count = (what: string) => tally.set(what, (tally.get(what) ?? 0) + 1);
-/** The pods that each job was posted to, as the proxy saw it. */
-const postedTo = new Map<string, Set<string>>();
-let injectsFaults = true;
-
-async function startProxy({ apiServerUrl, caPem }: Namespace): Promise<number> {
-  const agent = new https.Agent({ keepAlive: true, ca: caPem });
-  const server = createServer((request, response) => {
-    const relay = async () => {
-      const body = await buffer(request);
-      const fault = injectsFaults ? FAULTS[Math.floor(Math.random() / FAULT_RATE)] : undefined;
-      if (fault) count(`fault: ${fault}`);
-      if (fault === "lost request") return void response.destroy();
-      if (fault === "429") return void response.writeHead(429, { "retry-after": "1" }).end('{"kind":"Status"}');
-      if (fault === "late request") {
-        response.destroy();
-        await sleep(Math.random() * 5000);
-      }
-      const pod = /pods\/([^/]+):\d+\/proxy\/jobs$/.exec(request.url ?? "")?.[1];
-      if (pod) {
-        const { jobId } = JSON.parse(body.toString()) as { jobId: string };
-        postedTo.set(jobId, (postedTo.get(jobId) ?? new Set<string>()).add(pod));
-      }
-      const options = { method: request.method, headers: request.headers, agent };
-      const forwarded = https.request(apiServerUrl + (request.url ?? ""), options, (answer) => {
-        if (fault === "lost reply") response.destroy();
-        else if (!response.destroyed) response.writeHead(answer.statusCode ?? 502, answer.headers).flushHeaders();
-        if (fault === "cut body") response.destroy();
-        if (response.destroyed) answer.destroy();
-        else pipeline(answer, response, () => undefined);
-      });
-      forwarded.on("error", () => response.destroy()).end(body);
-    };
-    relay().catch(() => response.destroy());
-  });
-  await once(server.listen(0, "127.0.0.1"), "listening");
-  return (server.address() as AddressInfo).port;
-}
 
 interface Job {
   state: string;
@@ -71,7 +27,8 @@ interface Job {
 await main(async (cleanup) => {
   const namespace = await createNamespace(cleanup, "soak");
   const pods = new Pods(namespace);
-  const runtime = await Runtime.start(cleanup, { outbound: { port: await startProxy(namespace) }, metered: true });
+  const proxy = new FaultyProxy(namespace, count);
+  const runtime = await Runtime.start(cleanup, { outbound: { port: await proxy.listen() }, metered: true });
   const workspace = await runtime.workspace("soak", connectionTo(namespace, { maxRuns: AT_ONCE - 4 }));
 
   /** Repeats the request until it succeeds, as a caller would during a restart. */
@@ -106,18 +63,18 @@ await main(async (cleanup) => {
     const chance = Math.random();
     if (chance < 0.05) await call("DELETE", `/jobs/${jobId}`);
     else if (chance < 0.1) await call("DELETE", `/runs/${runId}`);
-    else if (chance < 0.15) await pods.api.send("DELETE", `/${[...(postedTo.get(jobId) ?? ["none"])].join("")}`);
+    else if (chance < 0.15) await pods.api.send("DELETE", `/${[...(proxy.postedTo.get(jobId) ?? ["none"])].join("")}`);
     const job = await ended(jobId);
     count(`job ${job.state}${job.failure ? ` (${job.failure.reason})` : ""}`);
     unfinished += Number(!job.endedAt);
     startedTwice += Number(job.state === "done" && job.result?.outputTail.trim() !== "1");
     await call("DELETE", `/runs/${runId}`);
   });
-  injectsFaults = false;
+  proxy.injectsFaults = false;
   await sleep(10_000);
   await until("the pods to go", async () => (await pods.list()).length === 0, 60_000).catch(() => undefined);
   const left = (await pods.list()).length;
-  startedTwice += [...postedTo.values()].filter((names) => names.size > 1).length;
+  startedTwice += [...proxy.postedTo.values()].filter((names) => names.size > 1).length;
   memory.push(`${mebibytes((await runtime.readings()).wasmBytes)} at the end`);
 
   printTable(

@@ -8,7 +8,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 
 import type { Namespace } from "../../scripts/lib/dev/cluster.ts";
 import { Client } from "./http.ts";
-import { until } from "./measure.ts";
+import { limiter, until } from "./measure.ts";
 
 export const LONG_JOB = ["sleep", "3600"];
 const ECHO = ["echo", "hi"];
@@ -124,8 +124,12 @@ export class Pods {
   }
 }
 
-/** Calls the apiserver directly, with as few requests as possible, using a copy of edgepool's pod. */
-export function direct(pods: Pods, template: Pod): Contender {
+/**
+ * Calls the apiserver directly, with as few requests as possible, using a copy of edgepool's pod. At most `connections`
+ * of its creates and posts are in flight at once.
+ */
+export function direct(pods: Pods, template: Pod, connections = Infinity): Contender {
+  const inTurn = limiter(connections);
   const containers = template.spec.containers.map((container) => ({
     ...container,
     env: container.env.filter(({ name }) => name === "PORT"),
@@ -139,11 +143,13 @@ export function direct(pods: Pods, template: Pod): Contender {
     async dispatch(name, jobId, command) {
       if (!started.has(name)) {
         started.add(name);
-        await pods.api.call("POST", "", { apiVersion: "v1", kind: "Pod", metadata: { name }, spec });
+        await inTurn(() => pods.api.call("POST", "", { apiVersion: "v1", kind: "Pod", metadata: { name }, spec }));
         await pods.watchFor(name, (pod) => Boolean(pod.status.podIP));
       }
       for (let attempt = 0; attempt < 2000; attempt++) {
-        const { status } = await pods.api.send("POST", `/${name}:8080/proxy/jobs`, { jobId, kind: "exec", command });
+        const { status } = await inTurn(() =>
+          pods.api.send("POST", `/${name}:8080/proxy/jobs`, { jobId, kind: "exec", command }),
+        );
         if (status === 202) return;
         await sleep(10);
       }

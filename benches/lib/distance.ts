@@ -43,7 +43,8 @@ function carry(from: Socket, to: Socket, notBefore: number): void {
   });
   async function* deliver(stamped: AsyncIterable<{ bytes: Buffer; due: number }>) {
     for await (const { bytes, due } of stamped) {
-      if (due > performance.now()) await sleep(due - performance.now());
+      const timeLeft = due - performance.now();
+      if (timeLeft > 0) await sleep(timeLeft);
       yield bytes;
     }
   }

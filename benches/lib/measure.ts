@@ -50,6 +50,20 @@ export async function inParallel(count: number, width: number, work: (index: num
   await Promise.all(range(width).map(worker));
 }
 
+/** Returns a function that runs work in order of arrival, `width` at a time. */
+export function limiter(width: number) {
+  const waiting: (() => void)[] = [];
+  return async <T>(work: () => Promise<T>): Promise<T> => {
+    if (--width < 0) await new Promise<void>((go) => waiting.push(go));
+    try {
+      return await work();
+    } finally {
+      width++;
+      waiting.shift()?.();
+    }
+  };
+}
+
 export async function until(what: string, holds: () => Promise<boolean> | boolean, limitMs = 180_000): Promise<void> {
   const deadline = Date.now() + limitMs;
   while (!(await holds())) {

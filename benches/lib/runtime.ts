@@ -26,6 +26,8 @@ export interface RuntimeOptions {
   metered?: boolean;
   /** Opens V8's inspector, for a profile. */
   inspected?: boolean;
+  /** Makes each of V8's collections a full one. Otherwise workerd on a large machine keeps garbage for minutes. */
+  collectsFully?: boolean;
   /** Also serves cat-factory's transport, at `catFactoryUrl`. */
   withCatFactory?: boolean;
 }
@@ -152,7 +154,7 @@ export class Runtime {
 
   /** `date` and `flags` are TOML values, which are valid Cap'n Proto text too. */
   #config(date: string, flags: string): string {
-    const { outbound, metered, withCatFactory } = this.#options;
+    const { outbound, metered, collectsFully, withCatFactory } = this.#options;
     const socket = (name: keyof Addresses, service: string) =>
       `(name = "${name}", address = "${this.#addresses[name]}", http = (), service = ${service}),`;
     const internet =
@@ -168,6 +170,7 @@ export class Runtime {
     );
     return `using Workerd = import "/workerd/workerd.capnp";
       const config :Workerd.Config = (
+        v8Flags = [${collectsFully ? '"--gc-global"' : ""}],
         sockets = [
           ${socket("edgepool", '"edgepool"')}
           ${metered ? socket("meter", '(name = "edgepool", entrypoint = "meter")') : ""}

@@ -28,7 +28,7 @@ export class StandInHarness {
     if (method !== "GET" && view.state !== "running") {
       setImmediate(() => this.#send({ type: "ended", jobId, view: JSON.stringify(view) }));
     }
-    return { status: method === "POST" ? 202 : 200, body: view };
+    return { status: method === "POST" ? 202 : 200, body: method === "DELETE" ? { ...view, view } : view };
   }
 
   serveChannel(socket: WebSocket): void {

@@ -17,11 +17,13 @@ use super::{Connection, Input, Inputs};
 pub struct EffectId([u8; 8]);
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Priority {
+pub enum Priority {
     Apiserver,
     /// Sends, stops, health checks and releases.
     Command,
+    /// One that a request waits for.
     Poll,
+    IdlePoll,
     /// A call to a harness or pool whose last call failed.
     Retry,
     /// Those on a channel need no connection, so they do not wait behind calls that do.
@@ -33,7 +35,7 @@ impl Priority {
     fn max_running(self) -> usize {
         match self {
             // As many as get a connection. The others wait here, where a send or a stop can take their place.
-            Self::Poll => 3,
+            Self::Poll | Self::IdlePoll => 3,
             Self::ChannelPoll => 64,
             // Enough to keep the connections in use. Each send on a channel holds its spec, of up to 1 MiB.
             Self::Apiserver | Self::Command | Self::Retry | Self::ChannelCommand => 16,
@@ -48,7 +50,8 @@ impl Priority {
             _ if request.is_retry => Self::Retry,
             Effect::PollJob(_) if request.has_channel => Self::ChannelPoll,
             _ if request.has_channel => Self::ChannelCommand,
-            Effect::PollJob(_) => Self::Poll,
+            Effect::PollJob(_) if request.is_watched => Self::Poll,
+            Effect::PollJob(_) => Self::IdlePoll,
             Effect::CheckHealth
             | Effect::SendJob { .. }
             | Effect::StopJob(_)
@@ -103,9 +106,10 @@ impl Executor {
         }
     }
 
-    /// Whether the runner has an effect that has not started yet.
-    pub fn is_waiting(&self, runner: RunnerId) -> bool {
-        self.by_runner.get(&runner).and_then(|id| self.effects.get(id)).is_some_and(|entry| entry.task.is_none())
+    /// That of the runner's effect, if it has one that has not started yet.
+    pub fn waiting_priority(&self, runner: RunnerId) -> Option<Priority> {
+        let entry = self.effects.get(self.by_runner.get(&runner)?)?;
+        entry.task.is_none().then_some(entry.priority)
     }
 
     /// `None` for an effect that was cancelled, whose results must be dropped.

@@ -48,7 +48,11 @@ async function deploy(context: TestContext, vars: Record<string, string>) {
   context.after(() => worker.dispose());
   const url = (await worker.ready).origin;
   const admin = new Edgepool({ url, token: secrets.ADMIN_TOKEN, retries: 0 });
-  return { admin, ci: admin.workspace("ci"), asked: async () => (await fetch(`${url}/asked`)).json() };
+  return {
+    admin,
+    ci: admin.workspace("ci"),
+    asked: async (): Promise<unknown> => (await fetch(`${url}/asked`)).json(),
+  };
 }
 
 test("a hint goes with the call that creates the workspace, and a wrong one calls no object", async (context) => {

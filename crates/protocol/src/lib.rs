@@ -76,6 +76,8 @@ pub struct JobAccepted {
 pub struct JobStopped {
     pub job_id: String,
     pub state: JobState,
+    /// Optional. It saves the Worker the read that would confirm the stop.
+    pub view: JobView,
 }
 
 /// The answer to `GET /jobs/{id}`. The Worker reads a view field by field, because it passes unknown fields on.

@@ -60,7 +60,9 @@ pub async fn view(scope: Scope, uri: Uri) -> Response {
 pub async fn stop(scope: Scope, uri: Uri) -> Response {
     let job_id = job_id(&uri);
     let job = scope.runs.stop_job(scope.name.as_ref(), &job_id).await;
-    job.map_or_else(not_found, |job| Json(JobStopped { job_id, state: job.state() }).into_response())
+    job.map_or_else(not_found, |job| {
+        with_output_size(&job, JobStopped { job_id, state: job.state(), view: job.view() })
+    })
 }
 
 fn job_id(uri: &Uri) -> String {

@@ -107,7 +107,9 @@ fn stop_ends_the_whole_group_even_a_child_that_ignores_sigterm() {
     assert_eq!(harness.call("DELETE", "/jobs/tree", "").1["jobId"], "tree");
     assert_eq!(harness.wait_for_end("tree")["error"], "the job was stopped");
     eventually(|| test_kill_process(child).err());
-    assert_eq!(harness.call("DELETE", "/jobs/tree", ""), (200, json!({ "jobId": "tree", "state": "failed" })));
+    let stopped = harness.call("DELETE", "/jobs/tree", "");
+    let view = harness.call("GET", "/jobs/tree", "").1;
+    assert_eq!(stopped, (200, json!({ "jobId": "tree", "state": "failed", "view": view })));
 }
 
 #[test]

@@ -6,6 +6,7 @@
 use std::time::Duration;
 
 use domain::ids::JobId;
+use domain::job_spec::RawObject;
 use domain::lifecycle::{CallFailure, EffectRequest, EffectResult, Failure, JobOutcome, Report, WaitOn};
 use domain::text::encode_component;
 use host::outbound::{Answer, Budget, CallError, Lane};
@@ -27,6 +28,12 @@ const MAX_PARSED_BYTES: usize = 64 << 10;
 
 fn call<'a>(request: &'a EffectRequest, method: Method, path: &'a str, time: Duration) -> HarnessCall<'a> {
     HarnessCall { pod_name: &request.pod_name, method, path, job: None, budget: Budget::new(lane_of(request), time) }
+}
+
+/// The reference harness adds the job's view to its answer to a stop.
+fn ended_view_in(stopped: &Answer) -> Option<Report> {
+    let fields: RawObject = serde_json::from_slice(&stopped.body).ok().filter(|_| is_harness_success(stopped))?;
+    Report::parse(fields.get("view")?.get().as_bytes()).ok().filter(|report| report.outcome.is_some())
 }
 
 fn job_path(job: &JobId) -> String {
@@ -142,6 +149,10 @@ impl Cluster {
         let Some(stopped) = exchange.as_ref().ok().filter(|it| is_harness_success(it) || is_harness_refusal(it)) else {
             return self.diagnose(request, &exchange, "delete", failure).await;
         };
+        if let Some(report) = ended_view_in(stopped) {
+            let results = [EffectResult::Done].into_iter().chain(output_size(stopped));
+            return results.chain([EffectResult::JobReported(report)]).collect();
+        }
         // Only the job's view confirms a stop. If the harness cannot stop jobs, this one may still end by itself.
         let view = self.call_harness(&call(request, Method::GET, &path, CALL_TIME)).await.ok();
         if is_unknown_job(stopped) && view.as_ref().is_some_and(is_unknown_job) {

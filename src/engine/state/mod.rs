@@ -13,7 +13,7 @@ use host::{Host, Log};
 
 use super::channels::Channels;
 use super::connections::Connections;
-use super::executor::Executor;
+use super::executor::{Executor, Priority};
 use super::live_runs::{Change, Committed, LiveRuns};
 use super::outputs::Outputs;
 use super::scheduler::Scheduler;
@@ -148,8 +148,8 @@ impl State {
             if let Some(pod) = runner.placement.pod_mut() {
                 pod.tracking.has_channel = self.channels.is_open(&pod.name);
             }
-            if self.executor.is_waiting(id) {
-                runner.displace_poll(change.step.now);
+            if let Some(priority) = self.executor.waiting_priority(id) {
+                runner.displace_poll(priority == Priority::IdlePoll, change.step.now);
             }
         }
         change.after.reconcile(&mut change.step);

@@ -38,3 +38,17 @@ fn a_warm_pod_is_not_blamed_for_the_time_that_its_health_check_waits_its_turn() 
     world.pass(secs(90));
     assert!(ids.iter().all(|id| matches!(world.cluster.pods_of(id)[..], [..50])));
 }
+
+#[test]
+fn a_job_that_a_caller_waits_for_is_not_polled_behind_those_that_nobody_does() {
+    let world = World::with(&json!({"maxRuns": 300}));
+    world.submit_all(&(0..300).map(|number| format!("job-{number}")).collect::<Vec<_>>());
+    world.pass(secs(20));
+    // Three connections now make 3 polls a second, and the jobs ask for 20.
+    world.cluster.state().latency = millis(500);
+    world.pass(secs(60));
+    let asked_at = world.now();
+    world.post("/jobs", json!({"jobId": "short", "runId": "job-7", "spec": {"seconds": 5}})).expect(202);
+    let ended = world.get("/jobs/short?wait=55").expect(200);
+    assert_eq!((&ended["state"], ended.at.since(asked_at) < secs(20)), (&json!("done"), true));
+}

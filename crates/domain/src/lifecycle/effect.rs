@@ -76,6 +76,8 @@ pub struct EffectRequest {
     pub is_retry: bool,
     /// An earlier poll of the effect's job has succeeded.
     pub has_view: bool,
+    /// A request is waiting for news of one of the runner's jobs.
+    pub is_watched: bool,
     /// Unfinished jobs are waiting for this effect.
     pub has_jobs: bool,
     /// The pod's channel is open, so a call to its harness needs no connection.
@@ -192,6 +194,7 @@ impl Calls {
             lifetime: spec.timeouts.max_lifetime,
             is_retry: self.retry.last_failure.is_some(),
             has_view: false,
+            is_watched: false,
             has_jobs: false,
             has_channel: false,
         }

@@ -32,17 +32,24 @@ impl Runner {
         }
         let has_view = self.jobs.iter().any(|job| Some(&job.id) == effect.job() && job.view_digest.is_some());
         if let Some(request) = self.placement.start_effect(effect, &self.spec, step) {
-            step.effects.push((self.number, EffectRequest { has_view, has_jobs: !self.jobs.is_empty(), ..request }));
+            let (is_watched, has_jobs) = (self.is_watched(step.now), !self.jobs.is_empty());
+            step.effects.push((self.number, EffectRequest { has_view, is_watched, has_jobs, ..request }));
         }
     }
 
-    /// Cancels the poll in flight if a send or a stop is due. Call this only for a poll that has not left.
-    pub fn displace_poll(&mut self, now: Timestamp) {
+    fn is_watched(&self, now: Timestamp) -> bool {
+        self.jobs.iter().any(|job| job.polling.watched_until > now || job.polling.wanted_at.is_some())
+    }
+
+    /// Cancels the poll in flight if a send or a stop is due, or a request now waits for what was an idle poll. Call
+    /// this only for a poll that has not left.
+    pub fn displace_poll(&mut self, is_idle_poll: bool, now: Timestamp) {
         let Some(calls) = self.placement.calls().filter(|it| matches!(it.in_flight, Some(Effect::PollJob(_)))) else {
             return;
         };
         let is_due = self.next_job_effect(calls, now).is_some_and(|(at, it)| at <= now && !is_poll(&it));
-        if let Some(calls) = self.placement.calls_mut().filter(|_| is_due) {
+        let is_displaced = is_due || (is_idle_poll && self.is_watched(now));
+        if let Some(calls) = self.placement.calls_mut().filter(|_| is_displaced) {
             calls.in_flight = None;
         }
     }
