@@ -12,7 +12,7 @@ import { StandIn } from "./lib/stand-in.ts";
 const ROUNDS = 30;
 const SHORT_JOBS_TIME = 15_000;
 /** A workspace opens no more. */
-const MAX_CHANNELS = 1000;
+const MAX_CHANNELS = 750;
 
 async function measure(cleanup: Cleanup, hasChannels: boolean): Promise<Record<string, string>> {
   const standIn = await StandIn.start(cleanup);

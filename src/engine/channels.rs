@@ -14,8 +14,8 @@ use super::{Connection, Input, Inputs};
 use crate::backend::BackendContext;
 use crate::backend::kubernetes::{JobEnd, OpenChannels, OpenError};
 
-/// Each takes about 57 KiB of workerd's memory, outside wasm. Further pods are polled until one closes.
-const MAX_OPEN: usize = 1000;
+/// Each takes about 75 KiB of workerd's memory, outside wasm. Further pods are polled until one closes.
+const MAX_OPEN: usize = 750;
 /// A handshake needs one of the connections that polls use too.
 const MAX_OPENING: usize = 2;
 /// The first try waits a moment, so that the pod's first job gets the idle connection to the apiserver.

@@ -162,7 +162,8 @@ impl Harness {
             }
             _ => {
                 job.stopped_at = Some(now);
-                Served::json(200, &json!({"jobId": id, "state": "failed"}))
+                let view = (job.spec["hasViewInStop"] == true).then(|| job.read(&id, now, call));
+                Served::json(200, &json!({"jobId": id, "state": "failed", "view": view}))
             }
         }
     }

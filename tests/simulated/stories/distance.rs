@@ -52,3 +52,15 @@ fn a_job_that_a_caller_waits_for_is_not_polled_behind_those_that_nobody_does() {
     let ended = world.get("/jobs/short?wait=55").expect(200);
     assert_eq!((&ended["state"], ended.at.since(asked_at) < secs(20)), (&json!("done"), true));
 }
+
+#[test]
+fn a_stop_takes_one_round_trip_if_its_answer_has_the_view_and_two_otherwise() {
+    for (has_view, round_trips) in [(true, 1), (false, 2)] {
+        let world = World::new();
+        world.start("a", &json!({"spec": {"hasViewInStop": has_view}}));
+        world.cluster.state().latency = millis(50);
+        let asked_at = world.now();
+        let stopped = world.delete("/jobs/a").expect(200);
+        assert_eq!((&stopped["outcome"], stopped.at.since(asked_at)), (&json!("stopped"), millis(100) * round_trips));
+    }
+}
