@@ -99,15 +99,14 @@ impl Outputs {
 
     /// Saves all of an ended job's output, which came with its end. Where this does not, it is fetched as usual.
     pub fn save_whole(&mut self, runner: RunnerId, job: &JobId, size: Sizes, frames: &[u8]) -> Result<(), StoreError> {
-        let is_new =
-            |it: &Unsaved| it.written == size && it.position.total() == 0 && it.is_behind() && it.fetch.is_none();
+        let is_new = |it: &Unsaved| it.written == size && it.position.total() == 0 && it.is_behind();
         let found = self.of(runner).find(|(_, unsaved)| unsaved.job == *job && is_new(unsaved));
         let Some((&id, _)) = found.filter(|_| self.outbound.host.bucket().is_none()) else {
             return Ok(());
         };
         let stored_bytes = Some(frames.len() as u64);
         self.chunks.append(&Chunk { output: id.1, start: Sizes::default(), size, stored_bytes }, Some(frames))?;
-        self.edit(id, |unsaved| unsaved.position = size);
+        self.edit(id, |unsaved| (unsaved.position, unsaved.fetch) = (size, None));
         Ok(())
     }
 

@@ -1,8 +1,8 @@
 //! The HTTP server in a pod.
 //!
-//! A job's spec says what it does. It runs for `seconds` (for ever without them), and then fails if `fails` is true.
-//! It writes `entries` entries, one a second, to the three lists in turn; a read empties the lists. `entryBytes` and
-//! `resultBytes` pad each entry and the result.
+//! A job's spec says what it does. It runs for `seconds` (for ever without them), takes `exitMillis` to exit, and fails
+//! if `fails` is true. It writes `entries` entries, one a second, to the three lists in turn; a read empties the lists.
+//! `entryBytes` and `resultBytes` pad each entry and the result.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 
 use super::apiserver::status;
 use super::wire::{Call, Verb};
-use crate::machine::{RequestExt, Served, secs};
+use crate::machine::{RequestExt, Served, millis, secs};
 
 pub const LISTS: [&str; 3] = ["spans", "followUps", "callMetrics"];
 
@@ -50,7 +50,8 @@ impl Job {
 
     /// When it ends, if its pod lives that long.
     pub fn end(&self) -> Option<Timestamp> {
-        self.stopped_at.or(self.spec["seconds"].as_u64().map(|seconds| self.started_at + secs(seconds)))
+        let exit = millis(self.spec["exitMillis"].as_u64().unwrap_or(0));
+        self.stopped_at.or(self.spec["seconds"].as_u64().map(|seconds| self.started_at + secs(seconds) + exit))
     }
 
     pub fn state(&self, now: Timestamp) -> &'static str {

@@ -90,6 +90,16 @@ fn small_output_comes_with_the_end() {
 }
 
 #[test]
+fn output_that_comes_with_the_end_does_not_wait_for_a_fetch_that_had_begun() {
+    let world = with_live_run();
+    time_to_accept(&world, "a", &json!({"seconds": 0, "exitMillis": 2, "outputBytes": 3}));
+    assert_eq!(time_to_end(&world, "a"), millis(2));
+    assert_eq!(world.job("a")["edgepool"]["output"], json!({"size": 3, "saved": 3, "dropped": 0, "complete": true}));
+    world.pass(secs(1));
+    assert_eq!(world.get("/jobs/a/output").expect(200).bytes.len(), 3);
+}
+
+#[test]
 fn a_stop_takes_one_round_trip() {
     let world = with_live_run();
     assert_eq!(time_of(&world, || drop(world.delete("/jobs/first").expect(200))), ROUND_TRIP);
