@@ -14,7 +14,7 @@ use host::{Host, Log};
 
 use super::channels::Channels;
 use super::connections::Connections;
-use super::executor::Executor;
+use super::executor::{Executor, Priority};
 use super::live_runs::{Change, Committed, LiveRuns};
 use super::outputs::Outputs;
 use super::scheduler::Scheduler;
@@ -166,8 +166,8 @@ impl State {
                 Placement::Pod(pod) => pod.tracking.has_channel = self.channels.is_open(&pod.name),
                 Placement::ManifestPool(_) => {}
             }
-            if self.executor.is_waiting(id) {
-                runner.displace_poll(change.step.now);
+            if let Some(priority) = self.executor.waiting_priority(id) {
+                runner.displace_poll(priority == Priority::IdlePoll, change.step.now);
             }
         }
         change.after.reconcile(&mut change.step);
