@@ -1630,7 +1630,7 @@ export interface components {
             providerId: string;
             /** @description The names of the stored secrets, in the order given. */
             secretKeys: string[];
-            /** @description Rises with each write, from 1. */
+            /** @description Rises with each change, from 1. */
             version: number;
         };
         ContainerStatus: {
