@@ -109,7 +109,7 @@ describe("the package", { timeout: 600_000, concurrency: 4 }, () => {
     assert.match(stdout, /kept wrangler.toml\nkept .dev.vars/);
     assert.doesNotMatch(stdout, /--secrets-file/);
     const { durable_objects } = unstable_readConfig({ config: join(folder, "wrangler.toml") });
-    assert.deepEqual(durable_objects.code_update_strategy, { mode: "immediate" });
+    assert.equal(durable_objects.code_update_strategy?.mode, "immediate");
     assert.equal(await readFile(join(folder, ".dev.vars"), "utf8"), secrets);
     assert.equal((await stat(join(folder, ".dev.vars"))).mode & 0o777, 0o600);
     assert.equal(await readFile(join(folder, ".gitignore"), "utf8"), ".dev.vars\n.wrangler\nnode_modules\n");
