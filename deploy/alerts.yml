@@ -32,7 +32,7 @@ groups:
         annotations:
           summary: >-
             Workspace {{ $labels.workspace }} has started no pod for 45 minutes, as it is being drained. If the
-            maintenance is over, end the drain with DELETE /runner-pool/drain.
+            maintenance is over, run `edgepool drain --end`.
 
   - name: edgepool-capacity
     rules:

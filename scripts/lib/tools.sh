@@ -92,6 +92,17 @@ need_node_modules() {
 
 need_shellcheck() { has shellcheck || use_conda shellcheck "ShellCheck (https://www.shellcheck.net)" shellcheck; }
 
+# Not from conda-forge, whose package lacks promtool. Newer releases of Debian have that in a package of its own.
+need_prometheus() {
+  local program
+  for program in prometheus promtool; do
+    has $program && continue
+    has apt-get || return 1
+    from_debian $program
+    export PATH=$PATH:$CACHE/$program/usr/bin
+  done
+}
+
 # worker-build, and the tools that it would otherwise download. With --no-opt it needs no wasm-opt.
 need_worker_build() {
   local bindgen crate optimised=()
