@@ -13,8 +13,11 @@ import { Workspaces } from "./pages/workspaces.tsx";
 import { TopBar } from "./shell.tsx";
 import { Page } from "./ui/layout.tsx";
 
-export function App() {
-  const [session, setSession] = useState(storedSession);
+/** `linkError` is why the link that opened the page did not sign in. */
+export function App(props: { linkError?: unknown }) {
+  const [linkError, setLinkError] = useState(props.linkError);
+  // After a failed link, an earlier session would look as if the link had worked.
+  const [session, setSession] = useState(() => (linkError ? undefined : storedSession()));
   const [wasRefused, setRefused] = useState(false);
   const [workspaceId, tab, item] = useRoute();
 
@@ -27,6 +30,7 @@ export function App() {
     storeSession(next, remember);
     // Keep the current route if it is a page of the workspace that was signed in to.
     if (next.workspace !== workspaceId) history.replaceState(null, "", next.workspace ? href(next.workspace) : href());
+    setLinkError(undefined);
     setSession(next);
   };
   const client = useMemo(() => {
@@ -38,7 +42,8 @@ export function App() {
     }
   }, [session]);
 
-  if (!client) return <SignIn workspace={workspaceId} wasRefused={wasRefused} onSignIn={signIn} />;
+  if (!client)
+    return <SignIn workspace={workspaceId} wasRefused={wasRefused} linkError={linkError} onSignIn={signIn} />;
   return (
     <>
       <TopBar workspace={workspaceId} tab={tab} onSignOut={() => signOut(false)} />

@@ -1,13 +1,16 @@
 import { render } from "preact";
 
 import { App } from "./app.tsx";
-import { acceptSignInLink } from "./lib/session.ts";
+import { acceptSignInLink, signInLink } from "./lib/sign-in-link.ts";
 import { applyTheme } from "./lib/theme.ts";
 
+function start(linkError?: unknown): void {
+  render(<App linkError={linkError} />, document.getElementById("app") ?? document.body);
+}
+
 applyTheme();
-acceptSignInLink();
 // A link that is pasted into an open console changes only the fragment.
 addEventListener("hashchange", () => {
-  if (acceptSignInLink()) location.reload();
+  if (signInLink()) location.reload();
 });
-render(<App />, document.getElementById("app") ?? document.body);
+acceptSignInLink().then(start, start);

@@ -6,8 +6,10 @@ import { Cleanup, setUp } from "../../scripts/lib/dev/process.ts";
 import { accessTests } from "./access.ts";
 import { clientTests } from "./client.ts";
 import { deploy } from "./deployment.ts";
+import { operatingTests } from "./operating.ts";
 import { journey, poolTests } from "./pool.ts";
 import { runTests } from "./runs.ts";
+import { signInTests } from "./sign-in.ts";
 
 const cleanup = new Cleanup();
 after(() => cleanup.run());
@@ -20,5 +22,7 @@ describe("in use", { concurrency: 3 }, () => {
   poolTests(deployment);
   runTests(deployment);
   accessTests(deployment);
+  signInTests(deployment);
+  operatingTests(deployment);
   clientTests(deployment);
 });

@@ -35,6 +35,7 @@ export async function deploy(cleanup: Cleanup) {
     namespace,
     allowedSite,
     otherSite,
+    open: (id: string, token: string) => new Edgepool({ url, token }).workspace(id),
     newPage: (context: TestContext) => newPage(browser, context),
 
     /** A workspace whose pool is the namespace. */
@@ -45,7 +46,7 @@ export async function deploy(cleanup: Cleanup) {
       return workspace;
     },
 
-    /** Opens a link like the one that scripts/dev prints. */
+    /** Opens a link of the released form, which holds the token itself. */
     async signedIn(context: TestContext, workspace: string, token = secrets.ADMIN_TOKEN, run = "") {
       const page = await newPage(browser, context);
       await page.goto(`${url}/#token=${token}&workspace=${workspace}${run && `&run=${encodeURIComponent(run)}`}`);

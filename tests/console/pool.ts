@@ -47,8 +47,12 @@ export async function journey(deployment: Deployment, context: TestContext): Pro
   await checkPage(page, "pool");
   const probed = page.getByRole("listitem").filter({ hasText: /^Passed: Pod/ });
   assert.equal(await probed.count(), 0);
+  await see(page, "Image (not tried)");
   await press(page, "Test with a real pod");
   await probed.waitFor();
+  assert.equal(await page.getByText("Image (not tried)").count(), 0);
+  const { connection } = await deployment.admin.workspace("first").getConnection();
+  assert.partialDeepStrictEqual(connection?.config, { kubernetes: { recordCommands: true } });
   await see(page, "The test passed");
 
   await press(page, "Run a command");
@@ -90,9 +94,10 @@ export function poolTests(deployment: Deployment): void {
     await fill(page, { "Further config": "{ maxRuns" });
     await press(page, "Test without saving");
     await seeFieldError(page, "Further config", /not valid JSON/);
-    await fill(page, { "Further config": "" });
+    await fill(page, { "Further config": '{ "maxRunz": 1 }' });
     await press(page, "Test without saving");
     await see(page.getByRole("listitem").filter({ hasText: "Failed:" }).locator(".remedy"), /token/);
+    await see(page.getByRole("status"), /maxRunz/);
     await checkPage(page, "test-failed");
   });
 
@@ -121,7 +126,7 @@ export function poolTests(deployment: Deployment): void {
     assert.partialDeepStrictEqual((await workspace.getConnection()).connection, {
       config: {
         kind: "eks",
-        eks: { apiServerUrl: namespace.apiServerUrl, region: "eu-west-1", clusterName: "builds" },
+        eks: { apiServerUrl: namespace.apiServerUrl, region: "eu-west-1", clusterName: "builds", recordCommands: true },
       },
       secretKeys: ["awsAccessKeyId", "awsSecretAccessKey"],
     });
@@ -195,6 +200,8 @@ export function poolTests(deployment: Deployment): void {
     await fill(page, { Manifest: manifest });
     await press(page, "Connect");
     await see(page, /The test (passed|failed)/);
-    assert.deepEqual((await admin.workspace("manifest").getConnection()).connection?.secretKeys, ["poolKey"]);
+    const { connection } = await admin.workspace("manifest").getConnection();
+    assert.deepEqual(connection?.secretKeys, ["poolKey"]);
+    assert.partialDeepStrictEqual(connection.config, { manifest: { recordCommands: true } });
   });
 }

@@ -29,3 +29,9 @@ export function parseJsonObject(text: string, path: string): Record<string, unkn
   if (typeof value === "object" && value !== null && !Array.isArray(value)) return value as Record<string, unknown>;
   throw new InputError(path, "must be a JSON object");
 }
+
+/** `undefined` for an empty field. */
+export function parseWholeNumber(text: string, path: string): number | undefined {
+  if (!/^(-?\d+)?$/.test(text.trim())) throw new InputError(path, "must be a whole number");
+  return text.trim() ? Number(text) : undefined;
+}

@@ -1,6 +1,4 @@
-import { Edgepool } from "#client";
-
-import { href } from "./route.ts";
+import { Edgepool, type Body } from "#client";
 
 export interface Session {
   token: string;
@@ -17,6 +15,8 @@ export function storedSession(): Session | undefined {
 
 /** The token is stored for this tab only, unless the user chose to stay signed in. */
 export function storeSession(session: Session, remember: boolean): void {
+  // A session of this tab would hide the remembered one.
+  sessionStorage.removeItem(KEY);
   (remember ? localStorage : sessionStorage).setItem(KEY, JSON.stringify(session));
 }
 
@@ -25,15 +25,10 @@ export function forgetSession(): void {
   localStorage.removeItem(KEY);
 }
 
-/** Signs in from a link of the form `#token=…&workspace=…&run=…`, and removes the token from the address bar. */
-export function acceptSignInLink(): boolean {
-  // A base64 token may contain `+`, which URLSearchParams would decode as a space.
-  const link = new URLSearchParams(location.hash.slice(1).replaceAll("+", "%2B"));
-  const [token, workspace, run] = ["token", "workspace", "run"].map((name) => link.get(name) ?? undefined);
-  if (location.hash.startsWith("#/") || !token) return false;
-  storeSession({ token, workspace }, false);
-  history.replaceState(null, "", workspace ? href(workspace, ...(run ? ["runs", run] : [])) : href());
-  return true;
+/** Without a code, the Worker goes by the header that Cloudflare Access adds. */
+export async function exchange(workspace: string, body: Body<"exchangeToken">): Promise<Session> {
+  const { token } = await connect("").workspace(workspace).exchangeToken(body);
+  return { token, workspace };
 }
 
 /** The client does not retry: pages do that themselves, so that they can show the error meanwhile. */

@@ -1,18 +1,19 @@
-import { ApiError } from "#client";
+import { ApiError, hasReason } from "#client";
 import { useState } from "preact/hooks";
 
 import { useAction } from "../lib/hooks.ts";
 import { InputError } from "../lib/issues.ts";
-import { connect, type Session } from "../lib/session.ts";
+import { connect, exchange, type Session } from "../lib/session.ts";
 import { Brand } from "../shell.tsx";
 import { Button } from "../ui/button.tsx";
-import { Notice } from "../ui/feedback.tsx";
+import { Failure, Notice } from "../ui/feedback.tsx";
 import { CheckField, Form, TextField } from "../ui/form.tsx";
 import { Card } from "../ui/layout.tsx";
 
 interface Props {
   workspace?: string;
   wasRefused: boolean;
+  linkError?: unknown;
   onSignIn: (session: Session, remember: boolean) => void;
 }
 
@@ -27,6 +28,17 @@ export function SignIn(props: Props) {
     await check(session);
     props.onSignIn(session, remember);
   };
+  const signInWithAccess = async () => props.onSignIn(await sessionFromAccess(workspace.trim()), remember);
+  const buttons = (
+    <>
+      <Button kind="primary" busy={action.busy === "submit"}>
+        Sign in
+      </Button>
+      <Button busy={action.busy === "access"} onClick={() => action.run(signInWithAccess, "access")}>
+        Sign in with Cloudflare Access
+      </Button>
+    </>
+  );
   return (
     <main class="sign-in stack">
       <Brand />
@@ -37,15 +49,8 @@ export function SignIn(props: Props) {
             You were signed out: the token has expired, was revoked, or is another workspace's.
           </Notice>
         )}
-        <Form
-          action={action}
-          onSubmit={signIn}
-          buttons={
-            <Button kind="primary" busy={!!action.busy}>
-              Sign in
-            </Button>
-          }
-        >
+        {props.linkError !== undefined && <Failure error={props.linkError} />}
+        <Form action={action} onSubmit={signIn} buttons={buttons}>
           <TextField
             name="token"
             label="Token"
@@ -66,6 +71,26 @@ export function SignIn(props: Props) {
       </Card>
     </main>
   );
+}
+
+async function sessionFromAccess(workspace: string): Promise<Session> {
+  if (!workspace) throw new InputError("workspaceId", "is required to sign in with Access");
+  try {
+    return await exchange(workspace, {});
+  } catch (error) {
+    if (!(error instanceof ApiError)) throw error;
+    if (hasReason(error, "invalid_jwt")) {
+      const remedy = "Check the workspace's id, or ask its manager for a trust that admits you.";
+      throw new Error(`This workspace does not accept your Access sign-in: ${error.message}. ${remedy}`, {
+        cause: error,
+      });
+    }
+    // Without Access's header, the Worker finds fault with the empty body.
+    if (error.issues.some(({ path }) => !path)) {
+      throw new Error("This address is not behind Cloudflare Access. Sign in with a token.", { cause: error });
+    }
+    throw error;
+  }
 }
 
 async function check({ token, workspace }: Session): Promise<void> {

@@ -1,7 +1,9 @@
 import type { CreatedToken, Scope, Token, Workspace } from "#client";
 import { useState } from "preact/hooks";
 
+import { plural } from "../lib/format.ts";
 import { useLoad } from "../lib/hooks.ts";
+import { parseWholeNumber } from "../lib/issues.ts";
 import { Button, Snippet } from "../ui/button.tsx";
 import { Confirm, FormDialog } from "../ui/dialog.tsx";
 import { Await, Empty, Notice } from "../ui/feedback.tsx";
@@ -23,6 +25,14 @@ const LIFETIMES = [
   { value: "", label: "Never" },
 ];
 
+function limitsOf({ maxRuns, maxPriority }: Token): string {
+  const limits = [
+    maxRuns !== undefined && plural(maxRuns, "run"),
+    maxPriority !== undefined && `priority ${maxPriority}`,
+  ];
+  return limits.filter(Boolean).join(", ") || "–";
+}
+
 export function Tokens({ workspace }: { workspace: Workspace }) {
   const listing = useLoad((signal) => workspace.listTokens({ signal }), []);
   const [isCreating, setCreating] = useState(false);
@@ -41,6 +51,7 @@ export function Tokens({ workspace }: { workspace: Workspace }) {
     { title: "Name", class: "wrap", cell: ({ name }) => <strong>{name}</strong> },
     { title: "Scopes", cell: ({ scopes }) => scopes.join(", ") },
     { title: "Pinned to", class: "wrap wide-only", cell: (token) => token.runId ?? token.executionId ?? "–" },
+    { title: "At most", class: "wide-only", cell: limitsOf },
     { title: "Created", class: "wide-only", cell: ({ createdAt }) => <Time at={createdAt} /> },
     { title: "Expires", class: "wide-only", cell: ({ expiresAt }) => (expiresAt ? <Time at={expiresAt} /> : "never") },
     {
@@ -102,10 +113,17 @@ function NewToken({
   const [lifetime, setLifetime] = useState("2592000");
   const [runId, setRunId] = useState("");
   const [executionId, setExecutionId] = useState("");
+  const [maxRuns, setMaxRuns] = useState("");
+  const [maxPriority, setMaxPriority] = useState("");
 
   const create = async () => {
     const pins = { runId: runId.trim() || undefined, executionId: executionId.trim() || undefined };
-    onCreated(await workspace.createToken({ name, scopes, ttlSeconds: Number(lifetime) || undefined, ...pins }));
+    const limits = {
+      maxRuns: parseWholeNumber(maxRuns, "maxRuns"),
+      maxPriority: parseWholeNumber(maxPriority, "maxPriority"),
+    };
+    const ttlSeconds = Number(lifetime) || undefined;
+    onCreated(await workspace.createToken({ name, scopes, ttlSeconds, ...pins, ...limits }));
   };
   return (
     <FormDialog title="New token" submit="Create" onSubmit={create} onClose={onClose}>
@@ -125,6 +143,27 @@ function NewToken({
           />
         ))}
       </fieldset>
+      <details>
+        <summary>Limit its share of the pool</summary>
+        <div class="fields">
+          <TextField
+            name="maxRuns"
+            label="Runs at once"
+            optional
+            hint="Its further runs wait, and others pass them."
+            value={maxRuns}
+            onChange={setMaxRuns}
+          />
+          <TextField
+            name="maxPriority"
+            label="Highest priority"
+            optional
+            hint="From -10000 to 10000. It caps boosts too."
+            value={maxPriority}
+            onChange={setMaxPriority}
+          />
+        </div>
+      </details>
       <details>
         <summary>Pin it to one run or execution</summary>
         <div class="fields">

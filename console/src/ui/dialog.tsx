@@ -11,11 +11,13 @@ interface FormDialogProps {
   danger?: boolean;
   /** The dialog closes when this succeeds, and shows the error when it does not. */
   onSubmit: () => Promise<unknown>;
+  /** A second way to submit, which the Enter key does not take. */
+  override?: { label: string; onSubmit: () => Promise<unknown> };
   onClose: () => void;
   children: ComponentChildren;
 }
 
-export function FormDialog({ title, submit, danger, onSubmit, onClose, children }: FormDialogProps) {
+export function FormDialog({ title, submit, danger, onSubmit, override, onClose, children }: FormDialogProps) {
   const dialog = useRef<HTMLDialogElement>(null);
   const titleId = useId();
   const action = useAction();
@@ -25,7 +27,16 @@ export function FormDialog({ title, submit, danger, onSubmit, onClose, children 
   const buttons = (
     <>
       <Button onClick={close}>Cancel</Button>
-      <Button kind={danger ? "danger" : "primary"} busy={!!action.busy}>
+      {override && (
+        <Button
+          kind="danger"
+          busy={action.busy === "override"}
+          onClick={() => action.run(() => override.onSubmit().then(close), "override")}
+        >
+          {override.label}
+        </Button>
+      )}
+      <Button kind={danger ? "danger" : "primary"} busy={action.busy === "submit"}>
         {submit}
       </Button>
     </>

@@ -6,6 +6,7 @@ import { Await, Empty, Notice } from "../../ui/feedback.tsx";
 import { Card, Page } from "../../ui/layout.tsx";
 import { RunTable } from "../runs/list.tsx";
 import { RunCommand } from "../runs/new-job.tsx";
+import { DrainNotice } from "./drain.tsx";
 import { Resources } from "./resources.tsx";
 import { Failures, Figures, StartTimes } from "./statistics.tsx";
 import { Warnings } from "./warnings.tsx";
@@ -85,6 +86,7 @@ export function Overview({ workspace }: { workspace: Workspace }) {
 function PoolSummary({ workspaceId, pool: { stats, connection } }: { workspaceId: string; pool: Pool }) {
   return (
     <>
+      {stats.drain && <DrainNotice drain={stats.drain} />}
       <Warnings workspaceId={workspaceId} stats={stats} />
       {connection ? (
         <>

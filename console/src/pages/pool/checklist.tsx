@@ -2,7 +2,8 @@ import type { Check, TestResult } from "#client";
 
 import { plural, sentence } from "../../lib/format.ts";
 import { Notice, Prose } from "../../ui/feedback.tsx";
-import { Icon } from "../../ui/icon.tsx";
+import { Icon, type IconName } from "../../ui/icon.tsx";
+import type { Tone } from "../../ui/layout.tsx";
 
 export function Checklist({ result }: { result: TestResult }) {
   const failures = result.checks.filter((check) => check.required && !check.ok).length;
@@ -17,7 +18,7 @@ export function Checklist({ result }: { result: TestResult }) {
             <Prose text={result.message} />
           )}
         </Notice>
-        {result.warnings?.map(({ message }) => (
+        {[...(result.warnings ?? []), ...(result.notices ?? [])].map(({ message }) => (
           <Notice tone="warn">
             <Prose text={message} />
           </Notice>
@@ -25,19 +26,30 @@ export function Checklist({ result }: { result: TestResult }) {
       </div>
       <ul class="checks">
         {result.checks.map((check) => (
-          <CheckRow check={check} />
+          <Row {...check} {...verdictOf(check)} />
+        ))}
+        {result.notTried?.map((item) => (
+          <Row {...item} tone="plain" icon="info" verdict="Skipped" name={`${item.name} (not tried)`} />
         ))}
       </ul>
     </>
   );
 }
 
-function CheckRow({ check }: { check: Check }) {
-  const [tone, icon, verdict] = check.ok
-    ? (["good", "pass", "Passed"] as const)
-    : check.required
-      ? (["bad", "fail", "Failed"] as const)
-      : (["warn", "warning", "Warning"] as const);
+interface Verdict {
+  tone: Tone;
+  icon: IconName;
+  verdict: string;
+}
+
+function verdictOf({ ok, required }: Check): Verdict {
+  if (ok) return { tone: "good", icon: "pass", verdict: "Passed" };
+  return required
+    ? { tone: "bad", icon: "fail", verdict: "Failed" }
+    : { tone: "warn", icon: "warning", verdict: "Warning" };
+}
+
+function Row({ tone, icon, verdict, ...check }: Verdict & Pick<Check, "name" | "message" | "remedy">) {
   return (
     <li data-tone={tone}>
       <Icon name={icon} />

@@ -26,15 +26,26 @@ const EXAMPLE_MANIFEST = {
   response: { statusPath: "state", resultPath: "result", errorPath: "error" },
 };
 
+/** Every kind has this setting, and the API describes no field for it. */
+export const RECORD_COMMANDS: FormField = {
+  key: "recordCommands",
+  type: "checkbox",
+  label: "Record each job's command",
+  help: "It is stored sealed, with its secrets masked, and is hidden from tokens that only read.",
+};
+
 export function payloadOf(config: { kind: string }): Payload {
   return (config as Payload)[config.kind] as Payload;
 }
 
-export function draftOf(
-  kind: Kind,
-  fields: FormField[],
-  payload: Payload = kind === "manifest" ? EXAMPLE_MANIFEST : {},
-): Draft {
+/** What the form starts with. A new connection records commands, and a change of kind keeps that choice. */
+export function startingPayload(kind: Kind, stored?: { kind: string }): Payload {
+  if (stored?.kind === kind) return payloadOf(stored);
+  const recordCommands = !stored || payloadOf(stored).recordCommands === true;
+  return { ...(kind === "manifest" && EXAMPLE_MANIFEST), recordCommands };
+}
+
+export function draftOf(kind: Kind, fields: FormField[], payload: Payload): Draft {
   const hasField = ([key]: [string, unknown]) => fields.some((field) => field.key === key && !field.secret);
   const entries = Object.entries(payload);
   const rest = entries.filter((entry) => !hasField(entry));

@@ -1,4 +1,11 @@
-import type { Connection, FormField, KubeconfigImport, TestResult, Workspace } from "#client";
+import {
+  hasReason,
+  type Connection,
+  type FormField,
+  type KubeconfigImport,
+  type TestResult,
+  type Workspace,
+} from "#client";
 import { useState } from "preact/hooks";
 
 import { useAction, useLoad } from "../../lib/hooks.ts";
@@ -8,7 +15,17 @@ import { Await, Notice } from "../../ui/feedback.tsx";
 import { CheckField, Form, Segments, TextField, type Choice } from "../../ui/form.tsx";
 import { Card } from "../../ui/layout.tsx";
 import { Checklist } from "./checklist.tsx";
-import { configOf, draftOf, payloadOf, secretFieldsOf, typedSecrets, type Draft, type Kind } from "./draft.ts";
+import {
+  configOf,
+  draftOf,
+  payloadOf,
+  RECORD_COMMANDS,
+  secretFieldsOf,
+  startingPayload,
+  typedSecrets,
+  type Draft,
+  type Kind,
+} from "./draft.ts";
 import { DescribedFields } from "./fields.tsx";
 import { Kubeconfig } from "./kubeconfig.tsx";
 
@@ -16,6 +33,8 @@ interface Props {
   workspace: Workspace;
   current: Connection | null;
   onSaved: (connection: Connection) => void;
+  /** Replaces `current`, after a conflict. */
+  onReload: () => Promise<unknown>;
   onCancel?: () => void;
 }
 
@@ -31,7 +50,8 @@ async function describeKinds(workspace: Workspace, signal: AbortSignal): Promise
   return Promise.all(
     kinds.map(async ({ kind, label }) => {
       const descriptor = await workspace.describeProvider({ kind }, { signal });
-      return { value: kind as Kind, label, fields: descriptor.kind === "native" ? descriptor.configFields : [] };
+      const fields = descriptor.kind === "native" ? descriptor.configFields : [];
+      return { value: kind as Kind, label, fields: [...fields, RECORD_COMMANDS] };
     }),
   );
 }
@@ -41,10 +61,20 @@ function reveal(element: HTMLElement | null): void {
   element?.scrollIntoView({ block: "nearest" });
 }
 
-function ConnectionForm({ workspace, current, forms, onSaved, onCancel }: Props & { forms: Forms }) {
+function Conflict({ onReload }: { onReload: () => void }) {
+  return (
+    <Notice tone="bad" title="Someone else has changed the connection, so nothing was saved">
+      <span>Load their version, and make your change to that. This discards what you have typed.</span>
+      <div class="row">
+        <Button onClick={onReload}>Load the current settings</Button>
+      </div>
+    </Notice>
+  );
+}
+
+function ConnectionForm({ workspace, current, forms, onSaved, onReload, onCancel }: Props & { forms: Forms }) {
   const fieldsOf = (kind: Kind) => forms.find((form) => form.value === kind)?.fields ?? [];
-  const startOf = (kind: Kind) =>
-    draftOf(kind, fieldsOf(kind), current?.kind === kind ? payloadOf(current.config) : undefined);
+  const startOf = (kind: Kind) => draftOf(kind, fieldsOf(kind), startingPayload(kind, current?.config));
   const [kind, setKind] = useState(current?.config.kind ?? "kubernetes");
   const [drafts, setDrafts] = useState<Partial<Record<Kind, Draft>>>({});
   const [wantsSetUp, setWantsSetUp] = useState(false);
@@ -59,7 +89,7 @@ function ConnectionForm({ workspace, current, forms, onSaved, onCancel }: Props 
   const stored = current?.kind === kind ? current.secretKeys : [];
   const isShown = ({ key, secret }: FormField) =>
     !(isSetUp && key === "apiToken") && !(secret && key.startsWith("access") && draft.values.access !== "true");
-  const fields = isManifest ? secretFieldsOf(draft.rest) : fieldsOf(kind).filter(isShown);
+  const fields = [...(isManifest ? secretFieldsOf(draft.rest) : []), ...fieldsOf(kind).filter(isShown)];
   const request = () => {
     setOutcome({});
     return {
@@ -78,15 +108,18 @@ function ConnectionForm({ workspace, current, forms, onSaved, onCancel }: Props 
     setKind(found.kind);
   };
   const test = async () => setOutcome({ test: await workspace.testConnection(request()) });
-  const save = async () => onSaved(await workspace.connect({ ...request(), keepSecrets: stored.length > 0 }));
+  const unchanged = current ? { ifMatch: current.etag } : { ifNoneMatch: "*" };
+  const save = async () =>
+    onSaved(await workspace.connect({ ...request(), keepSecrets: stored.length > 0 }, unchanged));
   const showYaml = async () => setOutcome({ yaml: (await workspace.setUp(request())).yaml });
   const setUp = async () => {
     if (!adminToken.trim()) throw new InputError("token", "is required; or get the YAML, and apply it yourself");
-    const report = await workspace.setUp({ ...request(), token: adminToken.trim() });
+    const report = await workspace.setUp({ ...request(), token: adminToken.trim() }, unchanged);
     if (report.connection) onSaved(report.connection);
     else throw new Error(report.results?.find(({ error }) => error)?.error?.message ?? "The set-up did not finish.");
   };
 
+  const hasConflict = hasReason(action.error, "precondition_failed");
   const buttons = (
     <>
       <Button kind="primary" busy={action.busy === "submit"}>
@@ -125,7 +158,11 @@ function ConnectionForm({ workspace, current, forms, onSaved, onCancel }: Props 
       {!current && !isManifest && <Kubeconfig workspace={workspace} onImport={adopt} />}
       <div class="stack">
         <Card title="Connection">
-          <Form action={action} onSubmit={isSetUp ? setUp : save} buttons={buttons}>
+          <Form
+            action={hasConflict ? { ...action, error: undefined } : action}
+            onSubmit={isSetUp ? setUp : save}
+            buttons={buttons}
+          >
             <Segments label="Kind of pool" choices={forms} value={kind} onChange={setKind} />
             {isManifest && (
               <TextField
@@ -170,6 +207,7 @@ function ConnectionForm({ workspace, current, forms, onSaved, onCancel }: Props 
                 />
               </details>
             )}
+            {hasConflict && <Conflict onReload={() => action.run(onReload, "reload")} />}
           </Form>
           {outcome.yaml && (
             <div ref={reveal}>

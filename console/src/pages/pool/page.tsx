@@ -23,6 +23,7 @@ export function Pool({ workspace }: { workspace: Workspace }) {
     setWritten({ connection: next, count: (written?.count ?? 0) + 1 });
     setEditing(false);
   };
+  const reload = async () => setWritten({ ...(await workspace.getConnection()), count: written?.count ?? 0 });
   if (connection && !isEditing) {
     const disconnect = () => workspace.disconnect().then(() => onWritten(null));
     return (
@@ -61,9 +62,11 @@ export function Pool({ workspace }: { workspace: Workspace }) {
       <Await loaded={loaded}>
         {() => (
           <Editor
+            key={connection?.etag}
             workspace={workspace}
             current={connection ?? null}
             onSaved={onWritten}
+            onReload={reload}
             onCancel={connection ? () => setEditing(false) : undefined}
           />
         )}

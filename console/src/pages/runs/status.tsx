@@ -24,6 +24,8 @@ export const STATE_TONES: Record<JobState, Tone> = {
 
 const AWAITED: Record<Waiting["on"], string> = {
   slot: "a slot",
+  share: "a slot of its caller's share",
+  drain: "the drain to end",
   quota: "the namespace's quota",
   node: "a node",
   image: "the image",
