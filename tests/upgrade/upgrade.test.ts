@@ -8,7 +8,7 @@ import { join } from "node:path";
 import { after, before, describe, test } from "node:test";
 import { promisify } from "node:util";
 
-import type { Job } from "#client";
+import type { Answer, Job, Run } from "#client";
 
 import { Client } from "../../benches/lib/http.ts";
 import { until } from "../../benches/lib/measure.ts";
@@ -68,6 +68,11 @@ async function leaveWorkWithTheRelease(): Promise<void> {
   token = await manager.call("POST", "/tokens", { name: "old", scopes: ["dispatch"] });
   workspace = new Client(`${runtime.url}/workspaces/${WORKSPACE}`, token.token);
 
+  await dispatch("broken", "failing", "exit 1", { releaseWhenDone: true });
+  await until(
+    "the failed run to end",
+    async () => (await workspace.call<Run>("GET", "/runs/broken")).endedAt !== undefined,
+  );
   await dispatch("first", "ended", "echo before");
   assert.equal(await outputOf("ended"), "before");
   await dispatch("first", "running", COUNT_STARTS);
@@ -93,6 +98,21 @@ describe("today's Worker on the released Worker's storage", { timeout: 600_000 }
     const running = await read("running");
     assert.deepEqual([running.state, running.createdAt], ["running", runningBefore.createdAt]);
     assert.ok(running.version >= runningBefore.version);
+  });
+
+  test("the release's runs and jobs can be searched, and its failed run is listed", async () => {
+    const runs = async (query: string) =>
+      (await workspace.call<Answer<"listRuns">>("GET", `/runs?${query}`)).runs.map(({ runId }) => runId);
+    const jobs = async (query: string) =>
+      (await workspace.call<Answer<"listJobs">>("GET", `/jobs?${query}`)).jobs.map(({ jobId }) => jobId);
+    assert.deepEqual(await runs("outcome=failed"), ["broken"]);
+    assert.deepEqual(await runs("q=econ"), ["second"]);
+    assert.deepEqual(await runs("q=ing"), ["first", "broken"]);
+    assert.deepEqual(await jobs("q=first"), ["running", "ended"]);
+    assert.deepEqual(await jobs("state=failed"), ["failing"]);
+    assert.deepEqual(await jobs("state=running&q=ing"), ["running"]);
+    // The release recorded no creator.
+    assert.deepEqual(await jobs("createdBy=old"), []);
   });
 
   test("the running job ends in its pod, and was started once although it is dispatched again", async () => {
