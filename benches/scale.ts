@@ -1,13 +1,11 @@
 // What a request costs as a workspace and a deployment grow, against a stand-in apiserver.
 
 import assert from "node:assert/strict";
-import { readdir } from "node:fs/promises";
-import { join } from "node:path";
-import { DatabaseSync } from "node:sqlite";
 import { setTimeout as sleep } from "node:timers/promises";
 
 import type { Cleanup } from "../scripts/lib/dev/process.ts";
 import { edgepool } from "./lib/contenders.ts";
+import { filteredPages } from "./lib/filtered-pages.ts";
 import type { Client } from "./lib/http.ts";
 import {
   inParallel,
@@ -21,6 +19,7 @@ import {
   timed,
   until,
 } from "./lib/measure.ts";
+import { copyOriginal, runOriginal } from "./lib/retained.ts";
 import { Runtime } from "./lib/runtime.ts";
 import { StandIn } from "./lib/stand-in.ts";
 
@@ -79,30 +78,10 @@ async function liveRuns(cleanup: Cleanup): Promise<void> {
   await runtime.kill();
 }
 
-/** Copies one ended run and its job in the database itself: dispatching them all would take many minutes. */
-async function copyEndedRun(runtime: Runtime, counts: Record<string, number>): Promise<void> {
-  const folder = join(runtime.storage, "workspaces");
-  for (const file of (await readdir(folder)).filter((name) => /^[0-9a-f]{64}\.sqlite$/.test(name))) {
-    const database = new DatabaseSync(join(folder, file));
-    const count = counts[String(database.prepare("SELECT id FROM workspace").get()?.id)] ?? 0;
-    const copies = `WITH RECURSIVE copy(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM copy WHERE n < ${count})`;
-    database.exec(`
-      ${copies} INSERT INTO runs SELECT n + 1, 'old-' || n, phase, expires_at,
-        json_set(record, '$.number', n + 1, '$.id', 'old-' || n) FROM copy, runs WHERE id = 'short';
-      ${copies} INSERT INTO jobs (id, run_id, expires_at, record) SELECT 'old-' || n, 'old-' || n, expires_at,
-        json_set(record, '$.id', 'old-' || n, '$.run', 'old-' || n) FROM copy, jobs WHERE id = 'short';
-      ${copies} INSERT INTO job_views SELECT 'old-' || n, part, text FROM copy, job_views WHERE job_id = 'short';`);
-    database.close();
-  }
-}
-
 async function retainedJobs(cleanup: Cleanup): Promise<void> {
   const { standIn, runtime, workspace } = await setUp(cleanup);
   const [small, large] = [await workspace("small", 0), await workspace("large", 0)];
-  for (const client of [small, large]) {
-    await edgepool(client, { releaseWhenDone: true }).dispatch("short", "short", ["true"]);
-    await client.call("GET", "/runs/short?wait=55");
-  }
+  for (const client of [small, large]) await runOriginal(client);
   // By now the last alarm of that run has passed.
   await sleep(11_000);
   const before = await runtime.readings();
@@ -113,7 +92,9 @@ async function retainedJobs(cleanup: Cleanup): Promise<void> {
   );
 
   await runtime.kill();
-  await copyEndedRun(runtime, { small: 10_000, large: 100_000 });
+  const copies = range(100_000).map((index) => ({ id: `old-${index + 1}` }));
+  await copyOriginal(runtime, "small", copies.slice(0, 10_000));
+  await copyOriginal(runtime, "large", copies);
   await runtime.restart();
   assert.equal((await edgepool(large).poll("", "old-100000")).state, "done");
   for (const client of [small, large]) await inParallel(50, 8, (index) => start(client, `live-${index}`));
@@ -229,6 +210,7 @@ async function admissionQueue(cleanup: Cleanup): Promise<void> {
 await main(async (cleanup) => {
   await liveRuns(cleanup);
   await retainedJobs(cleanup);
+  await filteredPages(cleanup);
   await admissionQueue(cleanup);
   await manyWorkspaces(cleanup);
 });
