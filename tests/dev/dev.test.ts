@@ -25,7 +25,11 @@ describe("scripts/dev", { timeout: 600_000 }, () => {
     const dev = await startServer(cleanup, ["sh", "-c", script, DEV], /URL=(\S+)[^]*wait=30"\n/, {});
     const printed = (pattern: RegExp) => pattern.exec(dev.output())?.[1] ?? assert.fail(dev.output());
     assert.match(dev.output(), /^Hello from cf-run-/m);
-    assert.equal(printed(/Console +(\S+)/), `${dev.address}/#token=${printed(/TOKEN='(\S+)'/)}&workspace=demo`);
+    const code = printed(/#code=([\w-]+)/);
+    assert.equal(printed(/Console +(\S+)/), `${dev.address}/#code=${code}&workspace=demo`);
+    const open = (token: string) => new Edgepool({ url: dev.address, token }).workspace("demo");
+    const first = await open((await open("").exchangeToken({ code })).token).getJob("first");
+    assert.match(first.edgepool?.command?.join(" ") ?? "", /^sh -c echo "Hello/);
 
     const paste = async (lines: string) => (await run("sh", ["-c", `${printed(/(export .*)/)}\n${lines}`])).stdout;
     await paste(printed(/(curl .* -d .*)/));
@@ -40,7 +44,7 @@ describe("scripts/dev", { timeout: 600_000 }, () => {
     assert.match(await paste(example), /"jobId":"check".*"state":"done".*UTC/);
 
     // Nodes cannot pull from this Worker, so a pod starts only because scripts/dev has loaded the built-in harness.
-    const demo = new Edgepool({ url: dev.address, token: printed(/TOKEN='(\S+)'/) }).workspace("demo");
+    const demo = open(printed(/TOKEN='(\S+)'/));
     const config = (await demo.getConnection()).connection?.config;
     assert.ok(config?.kind === "kubernetes");
     Object.assign(config.kubernetes, { image: PYTHON_IMAGE, harnessImage: "builtin" });

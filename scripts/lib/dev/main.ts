@@ -16,6 +16,8 @@ import { newSecrets, startWorker } from "./worker.ts";
 
 const WORKSPACE = "demo";
 const FIRST_JOB_SECONDS = 120;
+/** The longest that the Worker allows, as the link may sit in the terminal for a while. */
+const LINK_SECONDS = 24 * 3600;
 
 const { values: options } = parseArgs({
   options: { once: { type: "boolean" }, port: { type: "string" }, "local-harness": { type: "string" } },
@@ -66,12 +68,14 @@ async function loadBuiltinHarness(cleanup: Cleanup, url: string): Promise<void> 
   await loadImage(archive);
 }
 
-function instructions(url: string, token: string): string {
+function instructions(url: string, token: string, link: string): string {
   const curl = `curl -sS -w '\\n' -H "Authorization: Bearer $TOKEN"`;
   const jobs = `$URL/workspaces/${WORKSPACE}/jobs`;
   return `edgepool is serving. Ctrl-C stops it, and discards its runs and storage.
 
-  Console   ${url}/#token=${encodeURIComponent(token)}&workspace=${WORKSPACE}
+  Console   ${link}
+
+The link works once. After that, or to see other workspaces, sign in with the TOKEN below.
 
 In another terminal, run a job and wait for its result:
 
@@ -101,7 +105,8 @@ async function serve(cleanup: Cleanup): Promise<void> {
   if (options.once) return;
 
   if (!harness) await loadBuiltinHarness(cleanup, worker.address);
-  console.log(instructions(worker.address, vars.ADMIN_TOKEN));
+  const link = await workspace.createSignInCode({ ttlSeconds: LINK_SECONDS }, { signal: interruption.signal });
+  console.log(instructions(worker.address, vars.ADMIN_TOKEN, link.url));
   worker.follow();
   interruption.signal.throwIfAborted();
   await Promise.race([once(interruption.signal, "abort"), worker.ended]);

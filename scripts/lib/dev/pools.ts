@@ -24,7 +24,7 @@ export async function clusterPool(cleanup: Cleanup): Promise<Pool> {
   const namespace = await createNamespace(cleanup, "edgepool-dev");
   return {
     description: `namespace ${namespace.name} of ${namespace.apiServerUrl}`,
-    connection: connectionTo(namespace),
+    connection: connectionTo(namespace, { recordCommands: true }),
     vars: {},
     caPem: namespace.caPem,
   };
@@ -42,7 +42,10 @@ export async function localHarnessPool(cleanup: Cleanup, program: string): Promi
   return {
     description: `a harness process on ${harness.address}`,
     connection: {
-      config: { kind: "manifest", manifest: { ...manifest, baseUrl: `http://${harness.address}` } },
+      config: {
+        kind: "manifest",
+        manifest: { ...manifest, baseUrl: `http://${harness.address}`, recordCommands: true },
+      },
       secrets: { HARNESS_SHARED_SECRET: secret },
     },
     vars: LOCAL_POOLS,
