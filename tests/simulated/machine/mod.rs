@@ -297,7 +297,9 @@ impl Machine {
 
     /// Every stored value, to search for what must not be there.
     pub fn stored_text(&self) -> String {
-        let rows = self.tables().into_iter().flat_map(|table| self.sql(&format!("SELECT * FROM {table}")));
+        // These hold only pieces of ids, under keys that are too large for JavaScript.
+        let tables = self.tables().into_iter().filter(|table| !table.ends_with("_search_data"));
+        let rows = tables.flat_map(|table| self.sql(&format!("SELECT * FROM {table}")));
         rows.flatten().map(|value| as_text(&value) + "\n").collect()
     }
 }

@@ -95,7 +95,7 @@ impl History<'_> {
     /// Replays the pods' stages. A runner belongs to whoever queued it.
     fn check_shares_and_drains(&self, events: &[Value], counts: &mut Counts) {
         let (mut holders, mut active, mut is_draining) = (BTreeMap::new(), BTreeMap::new(), false);
-        let mut last_queued = BTreeMap::<_, Vec<_>>::new();
+        let (mut last_queued, mut repeated_creates) = (BTreeMap::<_, Vec<_>>::new(), BTreeMap::<_, Vec<_>>::new());
         for event in events {
             is_draining = (is_draining || event["type"] == "drain.started") && event["type"] != "drain.ended";
             let (Some(pod), Some(stage)) = (event["data"]["pod"].as_str(), event["data"]["stage"].as_str()) else {
@@ -110,7 +110,8 @@ impl History<'_> {
                 }
                 "Creating" | "Starting" | "Ready" if run.is_some() && !active.contains_key(pod) => {
                     // A claimed warm pod, or a create that is repeated, has another name than the queued runner had.
-                    let is_new_slot = queued.contains(&pod) || stage == "Starting";
+                    let is_repeat = !queued.contains(&pod) && repeated_creates.entry(run).or_default().pop().is_some();
+                    let is_new_slot = queued.contains(&pod) || (stage == "Starting" && !is_repeat);
                     promise!("no run gets a slot during a drain", !(is_draining && is_new_slot), "{event}");
                     let only = (queued.len() == 1).then(|| queued[0]).filter(|_| is_new_slot);
                     let name = Some(pod).filter(|pod| queued.contains(pod)).or(only);
@@ -119,7 +120,8 @@ impl History<'_> {
                 }
                 "Deleting" | "Gone" | "CreateUnconfirmed" => {
                     queued.retain(|other| *other != pod);
-                    active.remove(pod);
+                    let held = active.remove(pod).filter(|_| stage == "CreateUnconfirmed");
+                    repeated_creates.entry(run).or_default().extend(held);
                 }
                 _ => {}
             }

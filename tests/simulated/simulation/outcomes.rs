@@ -109,6 +109,8 @@ fn is_true_of_started(id: &str, view: &Value, pod: &Pod) -> bool {
         ("lost", "HarnessExited") => {
             matches!(death, Some(Death::Exit(_) | Death::ExitBesideSidecar | Death::OverStorageLimit))
         }
+        // A harness that has died unseen does not answer a stop either.
+        ("lost", "PodDeleted") if death.is_some() && view["error"].to_string().contains("did not stop") => true,
         ("lost", "PodDeleted") => is_past(pod.terminating_since) || is_past(pod.gone_at),
         ("lost", "DeadlineExceeded") => has_outlived && (death.is_some() || is_past(pod.terminating_since)),
         _ => false,
