@@ -23,7 +23,8 @@ for (const [name, encode] of Object.entries(ENCODINGS)) {
     const { edgepool, seen } = await commandLine(context, CONNECTING, files);
     await edgepool(0, [...CONNECT, "--config", "more.json"], { EDGEPOOL_CLUSTER_TOKEN: "token" });
     assert.match(String(seen[1]?.body.kubeconfig), /"current-context":"é"/);
-    assert.deepEqual(seen.at(-1)?.body.config, { kind: "kubernetes", kubernetes: { label: "é", image: "runner" } });
+    const kubernetes = { label: "é", image: "runner", recordCommands: true };
+    assert.deepEqual(seen.at(-1)?.body.config, { kind: "kubernetes", kubernetes });
   });
 }
 
