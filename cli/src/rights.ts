@@ -3,6 +3,7 @@
 import type { Scope } from "#client";
 
 import { required, TEXT, TEXTS, wholeNumber } from "./command.ts";
+import { pairs } from "./output.ts";
 
 export const RIGHTS_OPTIONS = {
   scope: TEXTS,
@@ -17,6 +18,9 @@ export const RIGHTS_HELP = `  --scope SCOPE           read, dispatch, manage or 
   --max-runs NUMBER       the most slots that its runs hold at once; further runs queue
   --max-priority NUMBER   a higher priority is lowered to this; write a negative one as --max-priority=-5
   --job-id-prefix PREFIX  what the ids of its jobs must start with`;
+
+export const shareOf = ({ maxRuns, maxPriority }: { maxRuns?: number | null; maxPriority?: number | null }) =>
+  pairs({ maxRuns, maxPriority });
 
 type Values = { scope?: string[] } & Partial<Record<"ttl" | "job-id-prefix" | "max-runs" | "max-priority", string>>;
 

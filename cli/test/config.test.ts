@@ -95,10 +95,11 @@ test("a secret comes from standard input, and is tested unless that is declined"
   const { edgepool, seen } = await connected(context, json(view(FIELDS)));
   assert.equal(await edgepool(0, ["config", "secret", "apiToken"], {}, "a\nb\r\n"), "secret apiToken: replaced\n");
   assert.partialDeepStrictEqual(seen.at(-1), { query: { test: "true" }, body: { secrets: { apiToken: "a\nb" } } });
-  assert.match(await edgepool(0, ["config", "secret", "id,key", "--no-test"], {}, "a\nb\n"), /before are apiToken/);
+  await edgepool(0, ["config", "secret", "id,key", "--add", "--no-test"], {}, "a\nb\n");
   assert.deepEqual([seen.at(-1)?.query, seen.at(-1)?.body], [{}, { secrets: { id: "a", key: "b" } }]);
 
   seen.length = 0;
+  assert.match(await edgepool(2, ["config", "secret", "apitoken"], {}, "a"), /are apiToken; give --add/);
   assert.match(await edgepool(2, ["config", "secret", "apiToken"], {}, "\n"), /must hold the value/);
   for (const args of [["apiToken", "hunter2"], ["apiToken=hunter2"]]) {
     assert.doesNotMatch(await edgepool(2, ["config", "secret", ...args], {}, "a"), /hunter2/);

@@ -258,7 +258,7 @@ fn service_problem(error: &ServiceError) -> Problem {
             problem(403, "foreign_origin").remedy("A program sends Access's JWT in the body, as `jwt`.")
         }
         ServiceError::ConnectionChanged(_) => {
-            problem(412, "precondition_failed").remedy("Read the connection again, and make your change to that.")
+            problem(412, "precondition_failed").remedy("Read the connection again, and send its `etag` as If-Match.")
         }
         ServiceError::TestFailed(_) => problem(422, "test_failed"),
         ServiceError::Invalid(invalid) => problem(400, "invalid_input").issues(invalid.0.clone()),

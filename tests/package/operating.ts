@@ -94,6 +94,7 @@ export function testOperating({ edgepool, start, namespace, cleanup }: Installed
     const told = Promise.all([once(following.child.stdout, "data"), once(posted, "post")]);
 
     const created = await cli(0, ["token", "create", "ana", "--scope=dispatch", "--max-runs=1", "--max-priority=-5"]);
+    assert.match(await cli(0, ["token", "list"]), /ana .*maxRuns=1 maxPriority=-5/);
     const ana = { EDGEPOOL_TOKEN: created.split("\n")[0] };
     assert.match(await cli(0, ["whoami"], ana), /^name +ana$.*^max runs +1\nmax priority +-5$/ms);
     await cli(

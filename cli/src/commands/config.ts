@@ -20,15 +20,16 @@ export const config: Command = {
   help: `get [PATH]
        edgepool config set PATH=VALUE... [--test]
        edgepool config edit [--test]
-       edgepool config secret NAME[,NAME...] [--no-test]
+       edgepool config secret NAME[,NAME...] [--add] [--no-test]
 
 A PATH names a field, such as maxRuns, resources.limits.cpu or nodeSelector.kubernetes.io/arch. A VALUE is JSON or text.
-null removes the field, an object is merged into it, and a list replaces it. --test writes only if the test passes.
+null removes the field, an object is merged into it, and a list replaces it. --test writes only if the test passes,
+which starts no pod and so does not try the image.
 
 edit opens VISUAL or EDITOR. It writes nothing if someone else changed the connection meanwhile.
 
 secret reads the value from standard input, and tests it before it replaces the stored one. Several secrets that only
-work together take one line each.`,
+work together take one line each. A name that is not stored yet needs --add.`,
 
   async run(args) {
     // --json may come before the action.
@@ -75,20 +76,21 @@ async function edit(args: string[]): Promise<void> {
 }
 
 async function secret(args: string[]): Promise<void> {
-  const { values, positionals } = parse(args, { "no-test": FLAG }, Infinity);
+  const { values, positionals } = parse(args, { add: FLAG, "no-test": FLAG }, Infinity);
   const names = required(positionals[0], "a secret's name").split(",");
   if (positionals.length > 1 || names.some((name) => name === "" || name.includes("=")))
     throw new UsageError("give only the secret's name, and its value on standard input, as others can read arguments");
   const pool = workspace();
   const before = await storedConnection(pool);
+  // A misspelt name would pass the test, as the secret that was meant is still there.
+  const stored = before.secretKeys;
+  if (!values.add && stored.length > 0 && names.some((name) => !stored.includes(name)))
+    throw new UsageError(`the stored secrets are ${stored.join(", ")}; give --add for another`);
   const given = process.stdin.isTTY ? await askFor(names) : await readValues(names.length);
   if (given.length !== names.length || given.some((value) => value.trim() === ""))
     throw new UsageError(`standard input must hold ${names.length > 1 ? "one line for each name" : "the value"}`);
   const secrets = Object.fromEntries(names.map((name, index) => [name, given[index] ?? ""]));
   report(values.json, before, await pool.patchConnection({ secrets }, { test: !values["no-test"] }), names);
-  // A misspelt name passes the test, as the secret that was meant is still there.
-  if (names.some((name) => !before.secretKeys.includes(name)) && before.secretKeys.length > 0)
-    note(`note: That added a secret. Those from before are ${before.secretKeys.join(", ")}.`);
 }
 
 /** A single value may have many lines, as a key file does. */

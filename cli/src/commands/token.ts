@@ -1,7 +1,7 @@
 import { parse, required, TEXT, UsageError, type Command } from "../command.ts";
 import { workspace } from "../environment.ts";
 import { note, print, table, time } from "../output.ts";
-import { RIGHTS_HELP, RIGHTS_OPTIONS, rightsFrom } from "../rights.ts";
+import { RIGHTS_HELP, RIGHTS_OPTIONS, rightsFrom, shareOf } from "../rights.ts";
 
 export const token: Command = {
   summary: "Create, list or revoke the workspace's tokens",
@@ -37,8 +37,9 @@ With --run, also give --job-id-prefix, so that the token cannot take the job ids
         it.scopes.join(","),
         time(it.expiresAt),
         it.runId ?? it.executionId ?? "",
+        shareOf(it),
       ]);
-      print(values.json, list, table([["ID", "NAME", "SCOPES", "EXPIRES", "PINNED TO"], ...rows]));
+      print(values.json, list, table([["ID", "NAME", "SCOPES", "EXPIRES", "PINNED TO", "SHARE"], ...rows]));
     } else if (action === "revoke") {
       const wanted = required(subject, "a token's id");
       const { tokens } = await workspace().listTokens();

@@ -3,7 +3,7 @@ import type { Trust } from "#client";
 import { keyAndValue, parse, required, TEXT, TEXTS, UsageError, type Command } from "../command.ts";
 import { audience, workspace } from "../environment.ts";
 import { note, pairs, print, table } from "../output.ts";
-import { RIGHTS_HELP, RIGHTS_OPTIONS, rightsFrom } from "../rights.ts";
+import { RIGHTS_HELP, RIGHTS_OPTIONS, rightsFrom, shareOf } from "../rights.ts";
 
 const GITHUB_ISSUER = "https://token.actions.githubusercontent.com";
 
@@ -42,7 +42,7 @@ GitHub needs the claim repository_id or repository_owner_id. delete also revokes
       print(
         values.json,
         list,
-        table([["ID", "NAME", "ISSUER", "AUDIENCE", "SCOPES", "CLAIMS"], ...list.trusts.map(row)]),
+        table([["ID", "NAME", "ISSUER", "AUDIENCE", "SCOPES", "SHARE", "CLAIMS"], ...list.trusts.map(row)]),
       );
     } else if (action === "delete") {
       const [id, pool] = [required(subject, "a trust's id"), workspace()];
@@ -66,4 +66,4 @@ function claimsFrom(given: string[]): Record<string, string[]> {
   return Object.fromEntries(claims);
 }
 
-const row = (it: Trust) => [it.id, it.name, it.issuer, it.audience, it.scopes.join(","), pairs(it.claims)];
+const row = (it: Trust) => [it.id, it.name, it.issuer, it.audience, it.scopes.join(","), shareOf(it), pairs(it.claims)];

@@ -27,8 +27,8 @@ impl UnsafeUrl {
     pub fn remedy(&self) -> &'static str {
         match self {
             Self::Malformed => "Give the whole URL, starting with https://.",
-            Self::NotHttps => "Use https. A deployment allows http with RUNNERS_ALLOW_HTTP_URLS=true.",
-            Self::Userinfo => "Leave them out. A manifest takes them in its auth, with the type basic.",
+            Self::NotHttps => "Use https. The only other scheme is http, where RUNNERS_ALLOW_HTTP_URLS is true.",
+            Self::Userinfo => "Leave them out. Only a manifest can send them: in its auth, with the type basic.",
             Self::PrivateHost(_) => "Use a public host, or list this one in the deployment's RUNNERS_ALLOW_URL_HOSTS.",
             Self::DisguisedAddress(_) => "Write the address as four decimal numbers.",
         }
