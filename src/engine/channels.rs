@@ -14,7 +14,7 @@ use super::{Connection, Input, Inputs};
 use crate::backend::BackendContext;
 use crate::backend::kubernetes::{JobEnd, OpenChannels, OpenError};
 
-/// Each takes about 75 KiB of workerd's memory, outside wasm. Further pods are polled until one closes.
+/// Each takes about 60 KiB of workerd's memory, outside wasm. Further pods are polled until one closes.
 const MAX_OPEN: usize = 750;
 /// A handshake needs one of the connections that polls use too.
 const MAX_OPENING: usize = 2;
