@@ -5,6 +5,7 @@
 
 pub mod channel;
 pub mod data;
+pub mod e2b;
 pub mod frames;
 mod job_id;
 pub mod probe;
