@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { test } from "node:test";
 
 import { ROOT } from "../../scripts/lib/dev/process.ts";
-import { checkPage, press, see } from "./browser.ts";
+import { checkPage, fill, press, see } from "./browser.ts";
 import { sh, type Deployment } from "./deployment.ts";
 
 export function accessTests(deployment: Deployment): void {
@@ -48,6 +48,35 @@ export function accessTests(deployment: Deployment): void {
     await page.getByRole("row", { name: /shared/ }).waitFor({ state: "detached" });
     await assert.rejects(admin.workspace("shared").get(), { status: 404 });
     await checkPage(page, "workspaces");
+  });
+
+  test("a new token comes with E2B's variables, if it may dispatch", async (context) => {
+    await admin.workspace("sandboxes").create();
+    const page = await deployment.signedIn(context, "sandboxes");
+    await page.getByRole("link", { name: "Tokens" }).click();
+    const create = async (scope: string) => {
+      await press(page, "New token");
+      await fill(page, { Name: scope });
+      await page.getByLabel("dispatch", { exact: true }).uncheck();
+      await page.getByLabel(scope, { exact: true }).check();
+      await press(page, "Create");
+      await see(page, `Copy the token ${scope} now`);
+      return page.getByLabel("The new token").innerText();
+    };
+    for (const scope of ["dispatch", "manage"]) {
+      const token = await create(scope);
+      assert.deepEqual((await page.getByLabel("E2B's variables").textContent())?.split("\n"), [
+        `export E2B_API_URL=${url}/workspaces/sandboxes/e2b`,
+        `export E2B_SANDBOX_URL=${url}/workspaces/sandboxes/e2b`,
+        `export E2B_API_KEY=${token}`,
+        "export E2B_DOMAIN=edgepool.invalid",
+        "export E2B_VALIDATE_API_KEY=false",
+      ]);
+    }
+    await page.getByText("Use it with E2B's SDKs").click();
+    await checkPage(page, "tokens-e2b");
+    await create("read");
+    assert.equal(await page.getByText("E2B").count(), 0);
   });
 
   test("a token that may only dispatch gets an overview of its runs, and no error", async (context) => {

@@ -4,6 +4,7 @@ export { LeaseLostError, type Lease } from "./admission/lease.ts";
 export { AdmissionError, type Admitted, type SlotOutcome, type SlotRequest } from "./admission/protocol.ts";
 export type { Data } from "./bytes.ts";
 export type { OpenWebSocket } from "./channel.ts";
+export { e2bVariables } from "./e2b.ts";
 export { Edgepool } from "./edgepool.ts";
 export { ApiError, EdgepoolError, NetworkError, TimeoutError, UnexpectedAnswerError } from "./errors.ts";
 export { hasReason, isTransient } from "./errors.ts";

@@ -9,6 +9,7 @@ import { Confirm, FormDialog } from "../ui/dialog.tsx";
 import { Await, Empty, Notice } from "../ui/feedback.tsx";
 import { CheckField, SelectField, TextField } from "../ui/form.tsx";
 import { Card, Page, Table, Time, type Column } from "../ui/layout.tsx";
+import { E2bVariables } from "./e2b/variables.tsx";
 
 const SCOPES: Record<Scope, string> = {
   read: "See the pool, its runs and their logs.",
@@ -79,6 +80,12 @@ export function Tokens({ workspace }: { workspace: Workspace }) {
       {created && (
         <Notice tone="good" title={`Copy the token ${created.name} now. It is not shown again.`}>
           <Snippet label="The new token" text={created.token} />
+          {created.scopes.some((scope) => scope === "dispatch" || scope === "manage") && (
+            <details>
+              <summary>Use it with E2B's SDKs</summary>
+              <E2bVariables workspaceId={workspace.id} token={created.token} />
+            </details>
+          )}
         </Notice>
       )}
       <Await loaded={listing}>
