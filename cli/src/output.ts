@@ -24,6 +24,9 @@ export function table(rows: string[][]): string {
 export const word = (value: unknown) =>
   typeof value === "string" && /^[^\s"]+$/.test(value) ? value : JSON.stringify(value);
 
+export const shellQuoted = (text: string) =>
+  /^[\w@%+=:,./-]+$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`;
+
 /** `KEY=VALUE` for each value that is set. */
 export function pairs(values: Record<string, unknown>): string {
   const set = Object.entries(values).filter(([, value]) => value !== undefined && value !== null);

@@ -1,26 +1,34 @@
-import { parse, required, TEXT, UsageError, type Command } from "../command.ts";
-import { workspace } from "../environment.ts";
-import { note, print, table, time } from "../output.ts";
+import { e2bVariables } from "#client";
+
+import { FLAG, parse, required, TEXT, UsageError, type Command } from "../command.ts";
+import { requiredVariable, workspace } from "../environment.ts";
+import { note, print, shellQuoted, table, time } from "../output.ts";
 import { RIGHTS_HELP, RIGHTS_OPTIONS, rightsFrom, shareOf } from "../rights.ts";
+
+const OPTIONS = { ...RIGHTS_OPTIONS, run: TEXT, execution: TEXT, e2b: FLAG };
+type Values = ReturnType<typeof parse<typeof OPTIONS>>["values"];
 
 export const token: Command = {
   summary: "Create, list or revoke the workspace's tokens",
   help: `create NAME --scope SCOPE [OPTIONS]
+       edgepool token create [NAME] --e2b [OPTIONS]
        edgepool token list
        edgepool token revoke ID
 
 ${RIGHTS_HELP}
   --run ID                the one run that it may touch
   --execution ID          the one admission execution that it may act for
+  --e2b                   print the variables for E2B's SDKs, as lines for eval; the scope is then dispatch by default
 
 create prints the token, this once.
 With --run, also give --job-id-prefix, so that the token cannot take the job ids of other runs.`,
 
   async run(args) {
-    const options = { ...RIGHTS_OPTIONS, run: TEXT, execution: TEXT };
-    const { values, positionals } = parse(args, options, 2);
+    const { values, positionals } = parse(args, OPTIONS, 2);
     const [action, subject] = positionals;
-    if (action === "create") {
+    if (action === "create" && values.e2b) {
+      await createForE2b(subject ?? "e2b", values);
+    } else if (action === "create") {
       const created = await workspace().createToken({
         name: required(subject, "a name"),
         ...rightsFrom(values),
@@ -54,3 +62,16 @@ With --run, also give --job-id-prefix, so that the token cannot take the job ids
     return 0;
   },
 };
+
+async function createForE2b(name: string, values: Values): Promise<void> {
+  const rights = rightsFrom({ scope: ["dispatch"], ...values });
+  if (!rights.scopes.some((scope) => ["dispatch", "manage"].includes(scope)))
+    throw new UsageError("--e2b needs the scope dispatch or manage, as no other can create sandboxes");
+  if (values.run) throw new UsageError("--e2b does not work with --run, as each sandbox is a new run");
+  const pool = workspace();
+  const created = await pool.createToken({ name, ...rights, executionId: values.execution });
+  const variables = e2bVariables(requiredVariable("EDGEPOOL_URL"), pool.id, created.token);
+  const lines = Object.entries(variables).map(([name, value]) => `export ${name}=${shellQuoted(value)}`);
+  note(`created ${created.id}`);
+  print(values.json, { ...created, variables }, lines.join("\n"));
+}
