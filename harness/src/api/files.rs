@@ -6,7 +6,7 @@ use std::ops::Range;
 use axum::Json;
 use axum::body::Body;
 use axum::http::header::{CONTENT_RANGE, RANGE};
-use axum::http::{HeaderMap, StatusCode};
+use axum::http::{HeaderMap, HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
 use protocol::data::FILE_SIZE_HEADER;
 use serde::{Deserialize, Serialize};
@@ -55,9 +55,13 @@ fn required(name: &str, value: &str) -> Result<()> {
 
 pub async fn read(scope: Scope, Params(query): Params<FileQuery>, headers: HeaderMap) -> Result<Response> {
     required("path", &query.path)?;
-    let open = move |files: &Files| Ok((files.open(&query.path)?, files.resolve(&query.path)));
+    download(&scope, query.path, headers.get(RANGE)).await
+}
+
+pub async fn download(scope: &Scope, path: String, range: Option<&HeaderValue>) -> Result<Response> {
+    let open = move |files: &Files| Ok((files.open(&path)?, files.resolve(&path)));
     let ((mut content, size), path) = scope.files(open).await?;
-    let range = headers.get(RANGE).map(|range| range.to_str().ok().and_then(|range| parse_range(range, size)));
+    let range = range.map(|range| range.to_str().ok().and_then(|range| parse_range(range, size)));
     if range == Some(None) {
         let error = Reason::BadRange.error(format!("Range must be one range within the file's {size} bytes"));
         return Ok(([(CONTENT_RANGE, format!("bytes */{size}"))], error).into_response());
@@ -93,7 +97,7 @@ pub async fn write(scope: Scope, Params(query): Params<FileQuery>, body: Body) -
         required("upload", query.upload.as_deref().unwrap_or_default())?;
     }
     let (path, body) = (query.path, body::Reader::new(body));
-    let options = WriteOptions { mode: query.mode.map(|mode| mode.0), size: query.size };
+    let options = WriteOptions { mode: query.mode.map(|mode| mode.0), size: query.size, ..WriteOptions::default() };
     let part = query.upload.map(|upload| Part { upload, offset: query.offset, is_last: query.last });
     let write = move |files: &Files| {
         let Some(part) = part else { return Ok(Json(files.write(&path, options, body)?).into_response()) };

@@ -2,6 +2,7 @@
 
 mod body;
 mod channel;
+mod e2b;
 mod extract;
 mod files;
 mod jobs;
@@ -26,7 +27,7 @@ use self::extract::Scope;
 use crate::error::{Error, Reason, Result};
 use crate::run::Runs;
 
-const FEATURES: [&str; 10] = [
+const FEATURES: [&str; 12] = [
     "output",
     "stdin",
     "signal",
@@ -37,6 +38,8 @@ const FEATURES: [&str; 10] = [
     "runs",
     protocol::channel::FEATURE,
     protocol::probe::FEATURE,
+    protocol::e2b::FEATURE,
+    "checkout",
 ];
 
 pub fn router(runs: Arc<Runs>) -> Router {
@@ -58,6 +61,7 @@ pub fn router(runs: Arc<Runs>) -> Router {
         .route(data::TUNNEL_PATH, get(tunnel::connect))
         .route(data::PORT_PATH, get(port::upgrade).post(port::forward))
         .route(data::RUN_PATH, delete(remove_run))
+        .nest(protocol::e2b::PATH_PREFIX, e2b::routes())
         .method_not_allowed_fallback(no_route)
         .with_state(runs)
 }

@@ -16,8 +16,9 @@ use super::socket::{self, Closed, Control, Output, Upgrade, Window};
 use crate::error::{Error, Reason, Result};
 use crate::job::spec;
 use crate::process::Launch;
+use crate::run::{Description, Owner};
 use crate::server::Connection;
-use crate::terminal::{Attachment, Event, Size, Terminal, default_shell};
+use crate::terminal::{Attachment, Event, Lifetime, Size, Terminal, default_shell};
 
 /// The close code for a client whose terminal another has attached to. It should not attach again by itself.
 const REPLACED: u16 = 4000;
@@ -53,7 +54,10 @@ pub async fn connect(
         terminal
     } else {
         let (launch, run) = (launch(&query, &headers)?, scope.run().await?);
-        run.terminals.open(&run, &launch, Size { cols: query.cols.unwrap_or(80), rows: query.rows.unwrap_or(24) })?
+        let size = Size { cols: query.cols.unwrap_or(80), rows: query.rows.unwrap_or(24) };
+        let terminal = run.terminals.open(&run, &launch, size, Lifetime::WhileRead)?;
+        run.commands.add(Owner::Terminal(Arc::clone(&terminal)), Description::of(&launch));
+        terminal
     };
     // Attached before the upgrade, so that a quick command cannot get ahead of its first client.
     let attachment = terminal.attach(query.offset);
@@ -89,7 +93,7 @@ async fn relay(socket: WebSocket, window: Option<Window>, terminal: Arc<Terminal
         }
         std::future::pending().await
     };
-    let replaced = attachment.replaced();
+    let replaced = attachment.detached();
     let (code, reason) = tokio::select! {
         biased;
         () = replaced => (REPLACED, "another client attached"),
@@ -105,8 +109,8 @@ async fn send_output(output: &Output, id: &str, mut attachment: Attachment) -> R
     loop {
         match attachment.next().await {
             Event::Output(bytes) => output.send_bytes(bytes.into()).await?,
-            Event::Exited(code) => return output.send_json(json!({ "type": "exit", "exitCode": code })).await,
-            Event::Replaced => return Ok(()),
+            Event::Exited(exit) => return output.send_json(json!({ "type": "exit", "exitCode": exit.code() })).await,
+            Event::Detached => return Ok(()),
         }
     }
 }

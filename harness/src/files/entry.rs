@@ -22,9 +22,13 @@ pub struct Entry {
     /// Of a symlink.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub target: Option<String>,
+    #[serde(skip)]
+    pub uid: u32,
+    #[serde(skip)]
+    pub gid: u32,
 }
 
-#[derive(Clone, Copy, Serialize)]
+#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Kind {
     File,
@@ -51,6 +55,13 @@ impl Entry {
             mode: metadata.mode() & 0o7777,
             modified_at: metadata.mtime().saturating_mul(1000).saturating_add(metadata.mtime_nsec() / 1_000_000),
             target: target.map(|target| target.to_string_lossy().into()),
+            uid: metadata.uid(),
+            gid: metadata.gid(),
         })
+    }
+
+    /// What a symlink leads to in the end. Absent for a broken one, and for anything else.
+    pub fn followed(&self) -> Option<Self> {
+        self.target.as_ref().and_then(|_| Self::of(&fs::canonicalize(&self.path).ok()?).ok())
     }
 }

@@ -1,8 +1,11 @@
 //! A run's files. Paths are absolute, or relative to the run's folder. Every function here blocks its thread.
 
+mod accounts;
+pub mod attributes;
 mod entry;
 mod pack;
 mod unpack;
+pub mod watch;
 mod write;
 
 use std::fs::{self, File, Permissions};
@@ -15,16 +18,21 @@ use rustix::fs::{Mode, OFlags};
 use serde::Serialize;
 use walkdir::WalkDir;
 
-pub use self::entry::Entry;
+pub use self::accounts::Accounts;
+pub use self::entry::{Entry, Kind};
+use self::watch::Watchers;
 pub use self::write::{Part, WriteOptions};
 use crate::error::{Context, Error, Reason, Result};
 use crate::recent_ids::RecentIds;
 
 pub const BUFFER_BYTES: usize = 256 << 10;
-const MAX_LISTED: usize = 100_000;
+pub const MAX_LISTED: usize = 100_000;
 /// Files in /proc and /sys state a size that is not theirs: 0, or one page. Such a file is read to learn its size.
 const UNSURE_SIZE: u64 = 64 << 10;
 const MAX_UNSURE_BYTES: u64 = 16 << 20;
+const PARTIAL_PREFIX: &str = ".edgepool-partial-";
+/// Ends the name of a partial file that will replace another. It tells a watcher that the file is not new.
+const REPLACES_SUFFIX: &str = ".replaces";
 
 pub trait Content: Read + Seek + Send {}
 impl<T: Read + Seek + Send> Content for T {}
@@ -39,11 +47,12 @@ pub struct Listing {
 pub struct Files {
     folder: PathBuf,
     finished_uploads: Mutex<RecentIds>,
+    pub watchers: Watchers,
 }
 
 impl Files {
     pub fn new(folder: PathBuf) -> Self {
-        Self { folder, finished_uploads: Mutex::default() }
+        Self { folder, finished_uploads: Mutex::default(), watchers: Watchers::default() }
     }
 
     /// Without `.` and a final slash. `..` stays, as only the file system knows where it leads after a symlink.
@@ -207,7 +216,7 @@ fn make_folders(folder: &Path) -> Result<()> {
 /// For what is written beside its place and then renamed, so that it appears whole or not at all.
 fn partial_name() -> tempfile::Builder<'static, 'static> {
     let mut builder = tempfile::Builder::new();
-    builder.prefix(".edgepool-partial-");
+    builder.prefix(PARTIAL_PREFIX);
     builder
 }
 

@@ -6,18 +6,21 @@ use std::io::{self, BufRead, Seek, SeekFrom, Write};
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
-use super::{Entry, Files, make_parent, not_a_file, partial_name};
+use super::attributes::{self, Attributes};
+use super::{Entry, Files, PARTIAL_PREFIX, REPLACES_SUFFIX, make_parent, not_a_file, partial_name};
 use crate::error::{Context, Error, Reason, Result};
 use crate::lock;
 
 const DEFAULT_MODE: u32 = 0o644;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Default)]
 pub struct WriteOptions {
     /// By default, that of the file that is replaced.
     pub mode: Option<u32>,
     /// The body's length, if the caller knows it.
     pub size: Option<u64>,
+    /// Those of the file that is replaced are not kept.
+    pub attributes: Attributes,
 }
 
 pub struct Part {
@@ -30,12 +33,13 @@ pub struct Part {
 impl Files {
     pub fn write(&self, path: &str, options: WriteOptions, body: impl BufRead) -> Result<Entry> {
         let target = Target::new(self.resolve(path), options)?;
-        let mut partial = partial_name().tempfile_in(make_parent(&target.path)?).map_err(|error| {
+        let suffix = if target.exists { REPLACES_SUFFIX } else { "" };
+        let mut partial = partial_name().suffix(suffix).tempfile_in(make_parent(&target.path)?).map_err(|error| {
             // The library's message names the temporary file.
             Error::io("write", &target.path, &error.kind().into())
         })?;
         target.copy(body, partial.as_file_mut())?;
-        partial.as_file().set_permissions(target.permissions.clone()).cannot("write", &target.path)?;
+        target.finish(partial.as_file()).cannot("write", &target.path)?;
         partial.persist(&target.path).map_err(|it| it.error).cannot("write", &target.path)?;
         Entry::of(&target.path)
     }
@@ -44,7 +48,7 @@ impl Files {
     pub fn write_part(&self, path: &str, part: &Part, options: WriteOptions, body: impl BufRead) -> Result<u64> {
         let target = Target::new(self.resolve(path), options)?;
         let key = BuildHasherDefault::<DefaultHasher>::new().hash_one((&target.path, &part.upload));
-        let partial = make_parent(&target.path)?.join(format!(".edgepool-partial-{key:016x}"));
+        let partial = make_parent(&target.path)?.join(format!("{PARTIAL_PREFIX}{key:016x}"));
         let received = fs::metadata(&partial).map_or(0, |metadata| metadata.len());
         if part.offset > received {
             if part.is_last && lock(&self.finished_uploads).contains((key, part.offset)) {
@@ -65,7 +69,7 @@ impl Files {
         })?;
         if part.is_last {
             (file.set_len(part.offset + size))
-                .and_then(|()| file.set_permissions(target.permissions.clone()))
+                .and_then(|()| target.finish(&file))
                 .and_then(|()| fs::rename(&partial, &target.path))
                 .cannot("write", &target.path)?;
             lock(&self.finished_uploads).insert((key, part.offset));
@@ -76,7 +80,9 @@ impl Files {
 
 struct Target {
     path: PathBuf,
+    exists: bool,
     permissions: Permissions,
+    attributes: Attributes,
     size: Option<u64>,
 }
 
@@ -88,8 +94,15 @@ impl Target {
         if replaced.as_ref().is_some_and(|metadata| !metadata.is_file()) {
             return Err(not_a_file(&path));
         }
-        let mode = options.mode.or(replaced.map(|metadata| metadata.permissions().mode())).unwrap_or(DEFAULT_MODE);
-        Ok(Self { path, permissions: Permissions::from_mode(mode), size: options.size })
+        let (exists, WriteOptions { mode, size, attributes }) = (replaced.is_some(), options);
+        let mode = mode.or(replaced.map(|metadata| metadata.permissions().mode())).unwrap_or(DEFAULT_MODE);
+        Ok(Self { path, exists, permissions: Permissions::from_mode(mode), attributes, size })
+    }
+
+    /// The mode comes last, as a read-only file takes no attributes.
+    fn finish(&self, file: &File) -> io::Result<()> {
+        attributes::write(file, &self.attributes)?;
+        file.set_permissions(self.permissions.clone())
     }
 
     fn copy(&self, body: impl BufRead, file: &mut impl Write) -> Result<u64> {

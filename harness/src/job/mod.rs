@@ -1,6 +1,5 @@
 //! A job: one command, with its input, its output and how it ended.
 
-mod memory;
 mod outcome;
 pub mod spec;
 mod stdin;
@@ -21,14 +20,15 @@ use self::spec::Spec;
 use self::stdin::Stdin;
 use crate::error::{Reason, Result};
 use crate::output::{Capture, Spool};
-use crate::process::Process;
+use crate::process::{Process, cgroup};
 use crate::run::Run;
 
 /// The longest that a stop waits for its job to end. It covers the time until SIGKILL, and reading the last output.
 const STOP_WAIT: Duration = Duration::from_secs(6);
 
 pub struct Job {
-    id: String,
+    /// Absent if the Worker did not post the job. Its end is then not reported.
+    id: Option<String>,
     started_at: u64,
     pub output: Arc<Spool>,
     pub stdin: Stdin,
@@ -40,10 +40,10 @@ pub struct Job {
 
 impl Job {
     /// A command that cannot be started makes a job that has failed.
-    pub fn start(run: &Arc<Run>, id: &str, spec: &Spec) -> Arc<Self> {
+    pub fn start(run: &Arc<Run>, id: Option<&str>, spec: &Spec) -> Arc<Self> {
         run.secrets.add(&spec.secrets);
         let job = Arc::new(Self {
-            id: id.to_owned(),
+            id: id.map(str::to_owned),
             started_at: epoch_millis(),
             output: run.shared.store.new_spool(),
             stdin: Stdin::default(),
@@ -62,7 +62,7 @@ impl Job {
         let stdin = if spec.stdin { self.stdin.open()?.into() } else { Stdio::null() };
         let (capture, stdout, stderr) = Capture::start(Arc::clone(&self.output), &run.secrets)?;
         command.stdin(stdin).stdout(stdout).stderr(stderr).process_group(0);
-        let oom_kills_before = memory::oom_kills();
+        let oom_kills_before = cgroup::oom_kills();
         let process = run.shared.processes.start(&run.tag, command, |mut command| command.spawn())?;
         self.process.set(Arc::clone(&process)).ok();
 
@@ -80,7 +80,7 @@ impl Job {
             }
             let exit = process.exited().await;
             let oom =
-                (memory::oom_kills() > oom_kills_before).then(|| OutOfMemory { limit_in_mib: memory::limit_in_mib() });
+                (cgroup::oom_kills() > oom_kills_before).then(|| OutOfMemory { limit_in_mib: cgroup::limit_in_mib() });
             let tail = capture.finish().await;
             // The Worker learns from the cluster why a pod went, and reports its jobs as lost, which a caller may retry.
             if !run.shared.is_shutting_down() {
@@ -95,8 +95,20 @@ impl Job {
         self.stdin.job_ended();
         self.output.close();
         self.outcome.set(outcome).ok();
-        // This fails if no channel is open.
-        run.ended_jobs.send(self.id.clone()).ok();
+        if let Some(id) = &self.id {
+            // This fails if no channel is open.
+            run.ended_jobs.send(id.clone()).ok();
+        }
+    }
+
+    /// Absent if the command could not be started.
+    pub fn process(&self) -> Option<&Arc<Process>> {
+        self.process.get()
+    }
+
+    /// Whether it failed while the kernel killed a process for memory. Its view's error then says so.
+    pub fn ran_out_of_memory(&self) -> bool {
+        self.outcome.get().is_some_and(|it| it.out_of_memory)
     }
 
     /// When this returns, all of the job's output is in its spool.
@@ -116,7 +128,7 @@ impl Job {
     pub fn view(&self) -> JobView {
         let outcome = self.outcome.get();
         JobView {
-            id: self.id.clone(),
+            id: self.id.clone().unwrap_or_default(),
             state: self.state(),
             started_at: self.started_at,
             result: outcome.map(|it| ExecResult { exit_code: it.exit_code, output_tail: it.output_tail.clone() }),

@@ -24,11 +24,12 @@ pub struct Outcome {
     /// Absent for a success.
     pub error: Option<String>,
     pub timed_out: bool,
+    pub out_of_memory: bool,
 }
 
 impl Outcome {
     pub fn not_started(NotStarted { exit_code, message }: NotStarted) -> Self {
-        Self { exit_code, output_tail: String::new(), error: Some(message), timed_out: false }
+        Self { exit_code, output_tail: String::new(), error: Some(message), timed_out: false, out_of_memory: false }
     }
 
     pub fn ended(exit: Exit, interruption: Option<Interruption>, oom: Option<OutOfMemory>, tail: String) -> Self {
@@ -40,6 +41,7 @@ impl Outcome {
                 None => format!("was killed by signal {signal}"),
             },
         };
+        let out_of_memory = oom.is_some() && interruption.is_none() && exit_code != 0;
         let error = match (interruption, oom) {
             (Some(Interruption::Stopped), _) => Some("the job was stopped".to_owned()),
             (Some(Interruption::TimedOut(limit)), _) => {
@@ -52,6 +54,7 @@ impl Outcome {
             }
             (None, None) => Some(format!("the command {how}")),
         };
-        Self { exit_code, output_tail: tail, error, timed_out: matches!(interruption, Some(Interruption::TimedOut(_))) }
+        let timed_out = matches!(interruption, Some(Interruption::TimedOut(_)));
+        Self { exit_code, output_tail: tail, error, timed_out, out_of_memory }
     }
 }

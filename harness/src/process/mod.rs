@@ -1,5 +1,6 @@
 //! The table of the processes that the harness has started, for jobs and terminals alike.
 
+pub mod cgroup;
 mod launch;
 mod tree;
 
@@ -55,13 +56,21 @@ pub struct Process {
 }
 
 impl Process {
+    pub fn pid(&self) -> i32 {
+        self.pid.as_raw_pid()
+    }
+
+    pub fn has_exited(&self) -> bool {
+        self.exit.initialized()
+    }
+
     pub async fn exited(&self) -> Exit {
         *self.exit.wait().await
     }
 
     /// Signals the group, unless its leader has exited. Returns whether it did.
     pub fn signal(&self, signal: Signal) -> bool {
-        !self.exit.initialized() && kill_process_group(self.pid, signal).is_ok()
+        !self.has_exited() && kill_process_group(self.pid, signal).is_ok()
     }
 }
 
@@ -116,6 +125,6 @@ impl Processes {
                 process.exit.set(exit).ok();
             }
         }
-        table.retain(|group, process| !process.exit.initialized() || test_kill_process_group(*group).is_ok());
+        table.retain(|group, process| !process.has_exited() || test_kill_process_group(*group).is_ok());
     }
 }

@@ -22,8 +22,20 @@ fn was_closed(stream: &mut TcpStream) -> bool {
 
 #[test]
 fn health_lists_the_features() {
-    let features =
-        json!(["output", "stdin", "signal", "secretEnv", "files", "terminal", "ports", "runs", "channel", "probe"]);
+    let features = json!([
+        "output",
+        "stdin",
+        "signal",
+        "secretEnv",
+        "files",
+        "terminal",
+        "ports",
+        "runs",
+        "channel",
+        "probe",
+        "e2b",
+        "checkout"
+    ]);
     assert_eq!(Harness::start().get("/health").json()["features"], features);
 }
 

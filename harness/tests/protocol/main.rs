@@ -4,6 +4,7 @@ mod archives;
 mod channel;
 mod client;
 mod connections;
+mod e2b;
 mod files;
 mod harness;
 mod input;

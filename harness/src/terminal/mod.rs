@@ -1,6 +1,8 @@
 //! Commands on a pseudo-terminal. A terminal outlives its connection, so that a client can attach again.
 
-use std::collections::{HashMap, VecDeque};
+mod readers;
+
+use std::collections::HashMap;
 use std::io::{self, ErrorKind};
 use std::os::fd::OwnedFd;
 use std::path::Path;
@@ -15,16 +17,14 @@ use tokio::net::unix::pipe::{Receiver, Sender};
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 
+pub use self::readers::{Attachment, Event};
+use self::readers::{CHUNK_BYTES, KEPT_BYTES, State};
 use crate::error::{Error, Reason, Result};
 use crate::lock;
 use crate::process::{GRACE, Launch, Process};
 use crate::run::Run;
 
 const MAX_TERMINALS: usize = 64;
-const KEPT_BYTES: usize = 1 << 20;
-/// Further ahead of its client than this, a command waits. The rest of `KEPT_BYTES` covers what a cut may lose.
-const UNREAD_BYTES: u64 = 64 << 10;
-const CHUNK_BYTES: usize = 32 << 10;
 const DETACHED_LIFETIME: Duration = Duration::from_mins(10);
 /// After the command has exited, this much silence ends its output. A background process may keep the terminal open.
 const DRAIN_SILENCE: Duration = Duration::from_millis(100);
@@ -35,6 +35,13 @@ pub struct Size {
     pub rows: u16,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Lifetime {
+    /// The terminal is hung up after 10 minutes without a reader.
+    WhileRead,
+    UntilExit,
+}
+
 #[derive(Default)]
 pub struct Terminals(Arc<Mutex<HashMap<String, Arc<Terminal>>>>);
 
@@ -43,10 +50,10 @@ impl Terminals {
         lock(&self.0).get(id).cloned()
     }
 
-    pub fn open(&self, run: &Run, launch: &Launch, size: Size) -> Result<Arc<Terminal>> {
+    pub fn open(&self, run: &Run, launch: &Launch, size: Size, lifetime: Lifetime) -> Result<Arc<Terminal>> {
         let mut by_id = lock(&self.0);
         if by_id.len() >= MAX_TERMINALS {
-            by_id.retain(|_, terminal| terminal.state.borrow().exit_code.is_none());
+            by_id.retain(|_, terminal| terminal.state.borrow().exit.is_none());
         }
         if by_id.len() >= MAX_TERMINALS {
             return Err(Reason::TooMany.error(format!("a run may have {MAX_TERMINALS} terminals open")));
@@ -57,8 +64,11 @@ impl Terminals {
         let (table, id, mut state) = (Arc::downgrade(&self.0), terminal.id.clone(), terminal.state.subscribe());
         // This task does not keep the terminal alive, so it ends early if the run is removed.
         tokio::spawn(async move {
-            while state.wait_for(|it| it.client.is_none()).await.is_ok() {
-                let attached = async { state.wait_for(|it| it.client.is_some()).await.is_ok() };
+            if lifetime == Lifetime::UntilExit {
+                state.wait_for(|it| it.exit.is_some()).await.ok();
+            }
+            while state.wait_for(|it| !it.has_readers()).await.is_ok() {
+                let attached = async { state.wait_for(State::has_readers).await.is_ok() };
                 if timeout(DETACHED_LIFETIME, attached).await != Ok(true) {
                     break;
                 }
@@ -77,34 +87,10 @@ impl Terminals {
 
 pub struct Terminal {
     pub id: String,
-    process: Arc<Process>,
+    pub process: Arc<Process>,
     /// Absent once the command has ended.
     input: Mutex<Option<Arc<Sender>>>,
     state: watch::Sender<State>,
-}
-
-#[derive(Default)]
-struct State {
-    /// The output that ends at the offset `end`.
-    kept: VecDeque<u8>,
-    end: u64,
-    /// Set after the last output.
-    exit_code: Option<i32>,
-    /// The attached client's offset.
-    client: Option<u64>,
-    attachments: u64,
-}
-
-impl State {
-    fn start(&self) -> u64 {
-        self.end - self.kept.len() as u64
-    }
-
-    fn push(&mut self, bytes: &[u8]) {
-        self.kept.drain(..(self.kept.len() + bytes.len()).saturating_sub(KEPT_BYTES));
-        self.kept.extend(bytes);
-        self.end += bytes.len() as u64;
-    }
 }
 
 impl Terminal {
@@ -128,15 +114,14 @@ impl Terminal {
     }
 
     async fn keep_output(self: Arc<Self>, mut output: Receiver) {
-        let (mut buffer, mut state) = (vec![0; CHUNK_BYTES], self.state.subscribe());
+        let mut buffer = vec![0; CHUNK_BYTES];
         let mut copy = async || {
             let size = output.read(&mut buffer).await.ok().filter(|size| *size > 0)?;
             self.state.send_modify(|state| state.push(buffer.get(..size).unwrap_or_default()));
             Some(size)
         };
-        let has_room = |state: &State| state.client.is_none_or(|offset| state.end - offset < UNREAD_BYTES);
         tokio::select! {
-            () = async { while state.wait_for(has_room).await.is_ok() && copy().await.is_some() {} } => {}
+            () = async { while copy().await.is_some() { self.wait_for_readers().await } } => {}
             _ = self.process.exited() => {}
         }
         // More than the kernel buffers, and too little to push out what the client has yet to read.
@@ -151,18 +136,12 @@ impl Terminal {
         timeout(10 * DRAIN_SILENCE, drain).await.ok();
         let exit = self.process.exited().await;
         lock(&self.input).take();
-        self.state.send_modify(|state| state.exit_code = Some(exit.code()));
+        self.state.send_modify(|state| state.exit = Some(exit));
     }
 
-    /// Takes the terminal over from any earlier client, whose connection may be dead without either side knowing.
-    pub fn attach(self: &Arc<Self>, offset: u64) -> Attachment {
-        let mut attachment = Attachment { terminal: Arc::clone(self), number: 0, offset };
-        self.state.send_modify(|state| {
-            state.attachments += 1;
-            (attachment.number, attachment.offset) = (state.attachments, offset.clamp(state.start(), state.end));
-            state.client = Some(attachment.offset);
-        });
-        attachment
+    /// Completes after the last output.
+    pub async fn ended(&self) {
+        self.state.subscribe().wait_for(|it| it.exit.is_some()).await.ok();
     }
 
     /// Waits while the command reads nothing. Input for a command that has ended is discarded.
@@ -192,51 +171,6 @@ impl Terminal {
                 process.signal(Signal::KILL);
             });
         }
-    }
-}
-
-pub struct Attachment {
-    terminal: Arc<Terminal>,
-    number: u64,
-    pub offset: u64,
-}
-
-pub enum Event {
-    Output(Vec<u8>),
-    Exited(i32),
-    /// Another client has attached.
-    Replaced,
-}
-
-impl Attachment {
-    pub async fn next(&mut self) -> Event {
-        let has_event = |it: &State| it.attachments != self.number || it.end > self.offset || it.exit_code.is_some();
-        self.terminal.state.subscribe().wait_for(has_event).await.ok();
-        let mut event = Event::Replaced;
-        self.terminal.state.send_if_modified(|state| {
-            if state.attachments != self.number {
-                return false;
-            }
-            let skip = usize::try_from(self.offset.saturating_sub(state.start())).unwrap_or(KEPT_BYTES);
-            let bytes: Vec<u8> = state.kept.range(skip..).take(CHUNK_BYTES).copied().collect();
-            self.offset += bytes.len() as u64;
-            state.client = Some(self.offset);
-            event = state.exit_code.filter(|_| bytes.is_empty()).map_or(Event::Output(bytes), Event::Exited);
-            true
-        });
-        event
-    }
-
-    /// Completes when another client attaches.
-    pub fn replaced(&self) -> impl Future<Output = ()> + use<> {
-        let (mut state, number) = (self.terminal.state.subscribe(), self.number);
-        async move { drop(state.wait_for(|it| it.attachments != number).await) }
-    }
-}
-
-impl Drop for Attachment {
-    fn drop(&mut self) {
-        self.terminal.state.send_if_modified(|state| state.attachments == self.number && state.client.take().is_some());
     }
 }
 

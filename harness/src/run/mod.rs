@@ -1,15 +1,22 @@
 //! A run is a folder with its jobs and terminals. A pod has one; a shared harness has one more for each name it is given.
 
+mod commands;
+mod metrics;
+
 use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 use std::{fs, future};
 
 use futures_util::future::join_all;
-use tokio::sync::{SetOnce, broadcast};
+use tokio::sync::{SetOnce, broadcast, watch};
 use tokio::task;
+use tokio::time::timeout;
 
+pub use self::commands::{Command, Commands, Description, Known, Owner};
+pub use self::metrics::{Metrics, Sample};
 use crate::error::{Context, Error, Reason, Result};
 use crate::files::{self, Files};
 use crate::job::Job;
@@ -24,6 +31,8 @@ use crate::terminal::Terminals;
 const RUNS_FOLDER: &str = "edgepool-runs";
 /// A channel that falls further behind is closed.
 const MAX_UNREPORTED_ENDS: usize = 256;
+/// How long a shutdown waits for streams to send their last bytes.
+const LAST_BYTES_TIME: Duration = Duration::from_secs(1);
 
 /// Safe to use as a folder's name.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -56,10 +65,13 @@ pub struct Run {
     pub tag: Tag,
     pub secrets: Secrets,
     pub terminals: Terminals,
+    pub commands: Commands,
+    pub metrics: Metrics,
+    /// True once the run is being removed or the harness shuts down, and before any process is signalled for that.
+    pub closing: watch::Sender<bool>,
     /// The id of each job as it ends.
     pub ended_jobs: broadcast::Sender<String>,
     jobs: Mutex<HashMap<String, Arc<Job>>>,
-    removing: AtomicBool,
     removed: SetOnce<()>,
 }
 
@@ -72,9 +84,11 @@ impl Run {
             tag: Tag::default().child(),
             secrets: Secrets::default(),
             terminals: Terminals::default(),
+            commands: Commands::default(),
+            metrics: Metrics::default(),
+            closing: watch::Sender::new(false),
             ended_jobs: broadcast::Sender::new(MAX_UNREPORTED_ENDS),
             jobs: Mutex::default(),
-            removing: AtomicBool::new(false),
             removed: SetOnce::new(),
         })
     }
@@ -105,7 +119,7 @@ impl Runs {
                 return future::pending().await;
             }
             let run = self.find_or_make(name)?;
-            if !run.removing.load(Ordering::Relaxed) {
+            if !*run.closing.borrow() {
                 return Ok(run);
             }
             run.removed.wait().await;
@@ -150,7 +164,12 @@ impl Runs {
         if is_stopped() {
             return Ok(Err(AlreadyStopped));
         }
-        Ok(Ok(Arc::clone(lock(&run.jobs).entry(id.to_owned()).or_insert_with(|| Job::start(&run, id, spec)))))
+        let start = || {
+            let job = Job::start(&run, Some(id), spec);
+            run.commands.add(Owner::Job(Arc::clone(&job)), Description::of(&spec.launch));
+            job
+        };
+        Ok(Ok(Arc::clone(lock(&run.jobs).entry(id.to_owned()).or_insert_with(start))))
     }
 
     /// If the id is unknown, a job that arrives later with it is not started.
@@ -165,7 +184,7 @@ impl Runs {
         let removal = tokio::spawn(async move {
             // Opened even if unknown, as an earlier harness may have left its folder.
             let run = self.open(Some(&name)).await?;
-            run.removing.store(true, Ordering::Relaxed);
+            run.closing.send_replace(true);
             let jobs: Vec<_> = lock(&run.jobs).clone().into_iter().collect();
             for (id, _) in &jobs {
                 lock(&self.stopped_ids).insert((Some(&name), id.as_str()));
@@ -186,8 +205,14 @@ impl Runs {
     /// Ends every process. The jobs are not reported as ended.
     pub async fn shut_down(&self) {
         self.shared.shutting_down.store(true, Ordering::Relaxed);
-        lock(&self.by_name).values().for_each(|run| run.terminals.hang_up_all());
-        self.shared.processes.terminate(&Tag::default()).await;
+        let runs: Vec<_> = lock(&self.by_name).values().cloned().collect();
+        for run in &runs {
+            run.closing.send_replace(true);
+            run.terminals.hang_up_all();
+        }
+        let streams_ended = timeout(LAST_BYTES_TIME, join_all(runs.iter().map(|run| run.closing.closed())));
+        let everything = Tag::default();
+        let (_, ()) = tokio::join!(streams_ended, self.shared.processes.terminate(&everything));
     }
 }
 
