@@ -219,6 +219,13 @@ fn dispatch_problem(error: &DispatchError) -> Problem {
         DispatchError::RunNotLive => run_ended(),
         DispatchError::RunLost(_) => problem(409, "run_lost")
             .remedy("Set options.replaceLostPod to go on in a fresh pod without the run's files, or start a new run."),
+        DispatchError::NoStorage => problem(409, "not_supported")
+            .remedy("Add `storage: {size}` to a cluster's connection, and run its set-up again for the rights on claims."),
+        DispatchError::NotPersistent => problem(409, "not_persistent").remedy("Open a new run with options.persistent."),
+        DispatchError::VolumeInUse(_) => problem(409, "volume_in_use").remedy("Pause the run first."),
+        DispatchError::TooManyPaused(_) => {
+            problem(409, "too_many_paused").remedy("Release or resume a paused run, or raise the limit.")
+        }
         DispatchError::RunFull => problem(409, "run_full").remedy("Release the run, or start a new one."),
         DispatchError::RunBusy => busy("run_busy", "Wait for a job of the run to end."),
         DispatchError::TooManyJobs => {
@@ -288,6 +295,10 @@ fn service_problem(error: &ServiceError) -> Problem {
         ServiceError::UnknownRun => problem(404, "unknown_run"),
         ServiceError::NoLogs => problem(404, "logs_unsupported").remedy("Read the logs at the pool itself."),
         ServiceError::RunEnded => run_ended(),
+        ServiceError::RunPaused(_) => {
+            problem(409, "run_paused").remedy("POST /workspaces/{workspaceId}/runs/{runId}/resume gives it a new pod.")
+        }
+        ServiceError::JobsUnfinished => problem(409, "run_busy").remedy("Wait for them to end, or pause with force."),
         ServiceError::RunNotReady => problem(503, "run_not_ready")
             .remedy("Send the request again. The run and its jobs show what they wait for.")
             .header("retry-after", "1"),

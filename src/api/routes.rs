@@ -69,6 +69,8 @@ pub static ROUTES: &[Route] = &[
     route!(PUT "/runs/{runId}", Dispatch, runs, async runs::open),
     route!(GET "/runs/{runId}", ReadRuns, runs, async runs::read),
     route!(POST "/runs/{runId}/keepalive", Dispatch, runs, runs::keep_alive),
+    route!(POST "/runs/{runId}/pause", Dispatch, runs, async runs::pause),
+    route!(POST "/runs/{runId}/resume", Dispatch, runs, async runs::resume),
     route!(GET "/runs/{runId}/logs", ReadRuns, logs, async logs::read),
     route!(POST "/runs/{runId}/tickets", Dispatch, tickets, tickets::create),
     route!(DELETE "/runs/{runId}", Dispatch, runs, runs::release),

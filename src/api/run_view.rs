@@ -39,12 +39,31 @@ pub struct RunView {
     #[serde(skip_serializing_if = "Option::is_none")]
     has_earlier_jobs: Option<bool>,
     created_at: Timestamp,
-    /// When it will be released, unless a job or a keepalive comes first.
+    /// Present while its files are in a claim.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    persistent: Option<Persistent>,
+    /// When a sandbox's timeout is over. Use does not move it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    expires_at: Option<Timestamp>,
+    /// When it will be released, or paused if it is persistent, unless a job or a keepalive comes first.
     #[serde(skip_serializing_if = "Option::is_none")]
     idle_expires_at: Option<Timestamp>,
-    /// When its last pod was gone.
+    /// When its last pod was gone, and it had no claim.
     #[serde(skip_serializing_if = "Option::is_none")]
     ended_at: Option<Timestamp>,
+}
+
+#[derive(Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(rename_all = "camelCase")]
+struct Persistent {
+    /// The name of its PersistentVolumeClaim.
+    claim: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    paused_at: Option<Timestamp>,
+    /// When it will be released and its files deleted, unless it is resumed first.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    paused_until: Option<Timestamp>,
 }
 
 #[derive(Clone, Copy, Serialize)]
@@ -131,7 +150,8 @@ impl RunView {
         let jobs: Vec<_> = jobs.collect();
         let idle_expires_at = run.idle_deadline();
         let (phase, waiting) = (run.phase().into(), waiting.map(Into::into));
-        let Run { id: run_id, version, created_at, ended_at, runners, .. } = run;
+        let Run { id: run_id, version, created_at, ended_at, runners, volume, sandbox, .. } = run;
+        let persistent = volume.map(|it| Persistent { paused_at: it.paused_at, paused_until: it.expires_at(), claim: it.claim.name });
         let pods = runners.into_iter().filter(|it| it.placement.target() == Target::Pod).map(PodView::new).collect();
         let (created_by, created_by_name) = details.creator.map(|actor| (actor.id, actor.name)).unzip();
         Self {
@@ -147,6 +167,8 @@ impl RunView {
             jobs,
             has_earlier_jobs,
             created_at,
+            persistent,
+            expires_at: sandbox.and_then(|sandbox| sandbox.ends_at),
             idle_expires_at,
             ended_at,
         }

@@ -1,4 +1,4 @@
-//! Opening, listing, following and releasing runs.
+//! Opening, listing, following, pausing and releasing runs.
 
 use domain::lifecycle::{Phase, Run};
 use serde::Serialize;
@@ -50,6 +50,16 @@ pub async fn read(runs: &Runs, call: Call) -> Reply {
 pub fn keep_alive(runs: &Runs, call: &Call) -> Reply {
     let run = runs.keep_alive(&call.caller, &call.parameter("runId")?)?;
     Ok(Response::json(200, &view(runs, &call.caller, run, JOBS_SHOWN)?))
+}
+
+pub async fn pause(runs: &Runs, call: Call) -> Reply {
+    let run = runs.pause(&call.caller, &call.parameter("runId")?, call.query.flag("force")?, wait_time(&call)?).await?;
+    Ok(Response::json(200, &view(runs, &call.caller, run, JOBS_SHOWN)?))
+}
+
+pub async fn resume(runs: &Runs, call: Call) -> Reply {
+    let (run, was_paused) = runs.resume(&call.caller, call.parameter("runId")?, wait_time(&call)?).await?;
+    Ok(Response::json(if was_paused { 202 } else { 200 }, &view(runs, &call.caller, run, JOBS_SHOWN)?))
 }
 
 pub fn release(runs: &Runs, call: &Call) -> Reply {

@@ -12,6 +12,8 @@ pub enum Phase {
     /// Its pod is starting.
     Pending,
     Ready,
+    /// A persistent run that has its files and no pod. A resume, a job or a file call gives it one.
+    Paused,
     /// A pod ended or never started. Only a release or `replaceLostPod` moves the run on.
     Lost,
     /// Released, while its pods are being deleted.
@@ -45,6 +47,8 @@ enum WaitOn {
     Share,
     Drain,
     Quota,
+    Volume,
+    Repository,
     Node,
     Image,
     Harness,
@@ -127,9 +131,9 @@ struct Termination {
     finished_at: Option<Timestamp>,
 }
 
-same_variants!(Phase, live::Phase: Queued, Pending, Ready, Lost, Terminating, Released);
+same_variants!(Phase, live::Phase: Queued, Pending, Ready, Paused, Lost, Terminating, Released);
 same_variants!(JobState, live::JobState: Queued, Starting, Running, Done, Failed, Lost, Cancelled);
-same_variants!(WaitOn, live::WaitOn: Slot, Share, Drain, Quota, Node, Image, Harness, Cluster);
+same_variants!(WaitOn, live::WaitOn: Slot, Share, Drain, Quota, Volume, Repository, Node, Image, Harness, Cluster);
 same_fields!(Failure, live::Failure: reason, message, retryable, exit_code, log_tail);
 same_fields!(Condition, live::Condition: kind, status, reason, message);
 same_fields!(WaitingContainer, live::WaitingContainer: container, reason, message);

@@ -10,6 +10,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 use url::Url;
 
+use super::Storage;
 use super::secrets::{ACCESS_CLIENT_ID, ACCESS_CLIENT_SECRET};
 
 pub const BUILT_IN_VARIANTS: [&str; 3] = [DEFAULT_IMAGE, "ui", "deploy"];
@@ -115,6 +116,7 @@ pub struct ClusterConfig {
     /// Secrets that one sidecar can read, and no other container.
     #[serde(default)]
     pub git_credentials: Vec<GitCredential>,
+    pub storage: Option<Storage>,
     /// Pods started ahead, each used by one run only.
     #[serde(default)]
     pub warm_pool: Vec<WarmPods>,

@@ -60,6 +60,12 @@ impl Review<'_> {
         let shm = cluster.shm_size.as_ref().map(|_| (SHM_DIRECTORY, "shmSize"));
         let harness = cluster.harness_image.as_ref().map(|_| (HARNESS_DIRECTORY, "harnessImage"));
         self.mounts_of("volumeMounts", &cluster.volume_mounts, &[shm, harness]);
+        if let Some(path) = cluster.storage.as_ref().map(|storage| storage.mount_path.as_str()) {
+            let own = cluster.volume_mounts.iter().map(|mount| mount.text("/mountPath").trim_end_matches('/'));
+            if own.chain([SHM_DIRECTORY, HARNESS_DIRECTORY, "/tmp"]).any(|taken| taken == path) {
+                self.fault("storage.mountPath", "is a directory that the pod already uses for something else");
+            }
+        }
         for (at, container) in self.containers.clone() {
             let reads_git = cluster.git_credentials.iter().any(|git| git.container == container.text("/name"));
             let git = reads_git.then_some((GIT_DIRECTORY, "gitCredentials"));

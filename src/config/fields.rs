@@ -5,8 +5,8 @@ use kube::quantity;
 use super::rules::Rule::{self, Flag, Kubernetes, List, Map, Object, Quantities, Text, Verbatim, Whole};
 use super::rules::{Field, optional, required};
 use super::texts::{
-    annotation_key, authority_host, binding, cluster_name, container_name, dns_label, harness_variable_name,
-    host_and_port, image, label, label_value, length, metadata_key, object_name, one_of, qualified_name, region,
+    annotation_key, authority_host, binding, claim_size, cluster_name, container_name, dns_label, harness_variable_name,
+    host_and_port, image, label, label_value, length, metadata_key, mount_path, object_name, one_of, qualified_name, region,
     registry, tenant, url, variable_name, variant, volume_name,
 };
 
@@ -87,7 +87,16 @@ const POD: &[Field] = &[
     optional("initContainers", List(&CONTAINER)),
     optional("sidecars", List(&CONTAINER)),
     optional("gitCredentials", List(&GIT_CREDENTIAL)),
+    optional("storage", STORAGE),
 ];
+
+const STORAGE: Rule = Object(&[&[
+    required("size", Text(claim_size)),
+    optional("className", Text(object_name)),
+    optional("mountPath", Text(mount_path)),
+    optional("maxPausedRuns", Whole(1, 10_000)),
+    optional("maxPausedSeconds", Whole(1, 365 * DAY)),
+]]);
 
 const WARM_PODS: Rule = Object(&[&[
     required("size", Whole(0, 500)),

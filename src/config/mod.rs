@@ -16,6 +16,7 @@ pub mod schema;
 pub mod secrets;
 mod settings;
 mod spot;
+mod storage;
 #[cfg(test)]
 mod tests;
 mod texts;
@@ -31,6 +32,7 @@ use manifest::Manifest;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 pub use settings::Settings;
+pub use storage::Storage;
 
 use domain::input::Invalid;
 
@@ -81,6 +83,14 @@ impl PoolConfig {
 
     pub fn kind(&self) -> &str {
         self.document.get("kind").and_then(Value::as_str).unwrap_or_default()
+    }
+
+    pub fn cluster(&self) -> Option<&ClusterConfig> {
+        if let BackendConfig::Cluster(cluster) = &self.backend { Some(cluster) } else { None }
+    }
+
+    pub fn storage(&self) -> Option<&Storage> {
+        self.cluster()?.storage.as_ref()
     }
 
     /// The stored object under the kind's name.

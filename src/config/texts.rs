@@ -156,3 +156,15 @@ pub fn host_and_port(text: &str) -> Result<(), String> {
     let is_host = !host.is_empty() && is_made_of(&host.to_ascii_lowercase(), ".-");
     require(is_host && is_port, "must be a host with an optional port, without https:// or a path")
 }
+
+pub fn claim_size(text: &str) -> Result<(), String> {
+    kube::quantity::check("ephemeral-storage", text)?;
+    require(kube::quantity::Quantity::parse(text).is_some_and(|size| size.0 > 0), "must be more than 0, such as 10Gi")
+}
+
+pub fn mount_path(text: &str) -> Result<(), String> {
+    length(text, 4096)?;
+    let is_name = |name: &str| !matches!(name, "" | "." | "..") && !name.contains(':');
+    let names = text.strip_prefix('/').filter(|below| below.split('/').all(is_name));
+    require(names.is_some(), "must be an absolute path with no slash at its end, such as /work")
+}

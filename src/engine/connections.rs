@@ -92,7 +92,7 @@ impl Connections {
     }
 
     /// Oldest first.
-    pub fn all(&self) -> impl Iterator<Item = &Rc<Connection>> {
+    pub fn all(&self) -> impl DoubleEndedIterator<Item = &Rc<Connection>> {
         self.by_number.values()
     }
 
@@ -160,12 +160,12 @@ impl Connections {
     }
 
     fn next_number(&self) -> u64 {
-        self.all().last().map_or(1, |last| last.number + 1)
+        self.all().next_back().map_or(1, |last| last.number + 1)
     }
 
     /// Connections share one key where they can, so that a warm pod can move from one to the next.
     fn shared_harness_key(&self) -> HarnessKey {
-        self.all().filter_map(|it| it.harness_key()).last().unwrap_or_else(|| self.context.outbound.host.random())
+        self.all().filter_map(|it| it.harness_key()).next_back().unwrap_or_else(|| self.context.outbound.host.random())
     }
 
     fn build(

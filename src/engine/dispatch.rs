@@ -8,7 +8,7 @@ use domain::event::EventKind;
 use domain::ids::{JobId, RunId};
 use domain::input::Invalid;
 use domain::labels::Labels;
-use domain::lifecycle::{Job, Owner, Placement, PodVariant, Run, Runner, RunnerSpec};
+use domain::lifecycle::{Job, Owner, Placement, PodVariant, Run, Runner, RunnerSpec, Sandbox, Volume};
 use domain::token::Share;
 use host::secret::Unopenable;
 
@@ -38,6 +38,29 @@ pub struct RunRequest {
     /// Refuse, where a new runner would be needed.
     pub requires_runner: bool,
     pub queue_timeout: Option<Duration>,
+    /// A run that is persistent already stays so without this.
+    pub is_persistent: bool,
+    /// Makes the run a sandbox.
+    pub sandbox: Option<Sandbox>,
+}
+
+impl RunRequest {
+    /// With no option set.
+    pub fn new(id: RunId, ticket: Ticket, share: Share) -> Self {
+        Self {
+            id,
+            image: None,
+            sizes: [None, None],
+            ticket,
+            share: Rc::new(share),
+            labels: None,
+            replaces_lost_pod: false,
+            requires_runner: false,
+            queue_timeout: None,
+            is_persistent: false,
+            sandbox: None,
+        }
+    }
 }
 
 /// A new job, without its spec.
@@ -74,6 +97,14 @@ pub enum DispatchError {
     RunFull,
     #[error("no slot is free for this caller, and the queue is full at {0} runs")]
     QueueFull(usize),
+    #[error("the pool has no `storage`, so its runs cannot keep files past their pod")]
+    NoStorage,
+    #[error("the run was not opened with options.persistent, so its files are in its pod")]
+    NotPersistent,
+    #[error("a persistent run has one pod at a time, and this one's has the image {0}")]
+    VolumeInUse(String),
+    #[error("{0} runs are paused, which is the pool's storage.maxPausedRuns")]
+    TooManyPaused(usize),
 }
 
 /// The change that adds the job.
@@ -109,6 +140,7 @@ pub fn open_run(
     let is_new = change.before.as_ref().and_then(|before| before.run()?.runner(number)).is_none();
     if let Some(run) = change.after.run_mut() {
         run.active_at = change.step.now;
+        run.sandbox = request.sandbox.clone().map(Box::new).or(run.sandbox.take());
         if let Some(runner) = run.runner_mut(number) {
             runner.is_opened = true;
             runner.spec.timeouts.queue = request.queue_timeout.filter(|_| is_new).unwrap_or(runner.spec.timeouts.queue);
@@ -129,10 +161,11 @@ fn provide_runner(
     let known = live.find_run(&request.id)?;
     let known_run = known.as_deref().and_then(Owner::run);
     let connection = connection_for(known_run, connections)?;
-    let sizes = request.sizes.each_ref().map(Option::as_deref);
-    let variant = Backend::variant(&connection.config.backend, request.image.as_deref(), sizes)?;
+    let variant = variant_for(request, known_run, connection)?;
     let usable = known_run.map(|run| usable_runner(run, &variant, request.replaces_lost_pod)).transpose()?.flatten();
-    if request.requires_runner && usable.is_none() {
+    let is_persistent = request.is_persistent || known_run.is_some_and(Run::is_persistent);
+    let max_paused = is_persistent.then(|| check_persistence(known_run, usable, live, connection)).transpose()?;
+    if request.requires_runner && usable.is_none() && !known_run.is_some_and(Run::is_paused) {
         return Err(if known_run.is_some() { DispatchError::RunNotLive } else { DispatchError::UnknownRun });
     }
     let mut change = match known {
@@ -144,7 +177,8 @@ fn provide_runner(
     if let Some(number) = usable {
         return Ok((change, number));
     }
-    let spec = RunnerSpec { connection: connection.number, variant, timeouts: connection.config.limits.timeouts };
+    let timeouts = connection.config.limits.timeouts;
+    let spec = RunnerSpec { connection: connection.number, variant, timeouts, is_persistent };
     let limits = connections.limits();
     let slot = scheduler.slot_at_once(&spec, &request.share, live, limits.max_runs)?;
     if slot.is_none() && Scheduler::is_queue_full(&request.share, live, &limits) {
@@ -152,18 +186,58 @@ fn provide_runner(
     }
     let runner = Runner::queued(spec, Backend::target(&connection.config.backend), request.ticket, &mut change.step);
     let runner = Runner { share: Some(request.share.clone()), ..runner };
-    let number = change.after.run_mut().map_or(0, |run| run.add_runner(runner));
+    let number = change.after.run_mut().map_or(0, |run| {
+        if let Some(max_paused) = max_paused {
+            let new = || Box::new(Volume::new(connection.number, max_paused, &change.step));
+            run.volume.get_or_insert_with(new).max_paused = max_paused;
+            run.resume(connection.number, &mut change.step);
+        }
+        run.add_runner(runner)
+    });
     if let Some(slot) = slot {
         slot.assign(&mut change, number);
     }
     Ok((change, number))
 }
 
-/// A run that is in use stays on the connection that it started on.
+/// A persistent run goes on with the image and the size that it had, unless the request names others.
+fn variant_for(request: &RunRequest, run: Option<&Run>, connection: &Connection) -> Result<PodVariant, Invalid> {
+    let last = run.filter(|run| run.is_persistent()).and_then(|run| run.runners.last()).map(|it| &it.spec.variant);
+    let image = request.image.as_deref().or(last.map(|last| last.image.as_str()));
+    let [size, type_id] = request.sizes.each_ref().map(Option::as_deref);
+    let size = size.or(last.and_then(|last| last.size.as_deref()).filter(|_| type_id.is_none()));
+    Backend::variant(&connection.config.backend, image, [size, type_id])
+}
+
+/// For a run that is or is to be persistent. Returns how long it may stay paused.
+fn check_persistence(
+    run: Option<&Run>,
+    usable: Option<u32>,
+    live: &LiveRuns,
+    connection: &Connection,
+) -> Result<Duration, DispatchError> {
+    let active = run.and_then(|run| run.runners.iter().find(|runner| runner.placement.is_active()));
+    match active {
+        Some(runner) if !runner.spec.is_persistent => return Err(DispatchError::NotPersistent),
+        Some(runner) if usable.is_none() => return Err(DispatchError::VolumeInUse(runner.spec.variant.image.clone())),
+        _ => {}
+    }
+    let storage = connection.config.storage().ok_or(DispatchError::NoStorage)?;
+    // A run that idles out or loses its pod is paused even past the limit, so it is new ones that are refused.
+    if run.is_none_or(|run| run.volume.is_none()) && live.index().paused_runs() >= storage.max_paused_runs {
+        return Err(DispatchError::TooManyPaused(storage.max_paused_runs));
+    }
+    Ok(Duration::from_secs(storage.max_paused_seconds))
+}
+
+/// A run that is in use stays on the connection that it started on. A paused one stays where its claim is.
 fn connection_for<'a>(run: Option<&Run>, connections: &'a Connections) -> Result<&'a Rc<Connection>, DispatchError> {
     let active = run.and_then(|run| run.runners.iter().find(|runner| runner.placement.is_active()));
     let own = active.and_then(|runner| connections.get(runner.spec.connection));
-    let connection = own.or(connections.current()).ok_or(DispatchError::NoConnection)?;
+    let of_claim = run.and_then(|run| connections.get(run.volume.as_ref()?.claim.connection)).filter(|old| {
+        connections.current().is_none_or(|current| current.site != old.site || current.config.storage().is_none())
+    });
+    let connection = own.or(of_claim).or(connections.current()).ok_or(DispatchError::NoConnection)?;
     connection.secrets()?;
     Ok(connection)
 }

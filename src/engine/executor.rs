@@ -44,9 +44,14 @@ impl Priority {
 
     fn of(request: &EffectRequest) -> Self {
         match request.effect {
-            Effect::CreatePod | Effect::GetPod | Effect::ReadEvents | Effect::DeletePod | Effect::SaveLog { .. } => {
-                Self::Apiserver
-            }
+            Effect::CreatePod
+            | Effect::GetPod
+            | Effect::ReadEvents
+            | Effect::DeletePod
+            | Effect::SaveLog { .. }
+            | Effect::CreateClaim
+            | Effect::GetClaim
+            | Effect::DeleteClaim => Self::Apiserver,
             _ if request.is_retry => Self::Retry,
             Effect::PollJob(_) if request.has_channel => Self::ChannelPoll,
             _ if request.has_channel => Self::ChannelCommand,

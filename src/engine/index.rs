@@ -19,9 +19,14 @@ struct Sets {
     timers: BTreeSet<(Timestamp, u64)>,
     runs_in_use: BTreeSet<u64>,
     warm_pods: BTreeSet<u64>,
+    sandboxes: BTreeSet<u64>,
+    claims: BTreeSet<String>,
+    paused_runs: usize,
+    /// Those of the paused runs whose last pod is gone.
+    runs_at_rest: usize,
     pods_by_name: BTreeMap<String, RunnerId>,
     waiting_for_quota: BTreeSet<RunnerId>,
-    /// By connection: how many runners and pods use it, and how many of those are pods.
+    /// By connection: how many runners, pods and claims use it, and how many of those are pods.
     connections: BTreeMap<u64, (usize, usize)>,
     slots_used: usize,
     slots_being_freed: usize,
@@ -34,8 +39,23 @@ impl Index {
         self.sets.owners
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.sets.owners == 0
+    /// Whether there is nothing, or only paused runs that wait for their expiry.
+    pub fn is_at_rest(&self) -> bool {
+        self.sets.owners == self.sets.runs_at_rest
+    }
+
+    pub fn paused_runs(&self) -> usize {
+        self.sets.paused_runs
+    }
+
+    /// Oldest first.
+    pub fn sandboxes(&self) -> &BTreeSet<u64> {
+        &self.sets.sandboxes
+    }
+
+    /// Whether a run has a claim of this name, or it is being removed.
+    pub fn has_claim(&self, name: &str) -> bool {
+        self.sets.claims.contains(name)
     }
 
     pub fn queue(&self) -> &RunQueue {
@@ -51,7 +71,7 @@ impl Index {
         self.sets.timers.first().map(|(at, _)| *at)
     }
 
-    /// The runs that have an active runner or an unfinished job.
+    /// The runs that have an active runner, an unfinished job or a volume.
     pub fn runs_in_use(&self) -> &BTreeSet<u64> {
         &self.sets.runs_in_use
     }
@@ -122,6 +142,9 @@ impl Index {
             Owner::Run(run) => {
                 update_set(&mut sets.runs_in_use, run.is_in_use().then_some(number), is_added);
                 count(&mut sets.extra_jobs, run.jobs().count().saturating_sub(1));
+                update_set(&mut sets.sandboxes, run.sandbox.as_ref().map(|_| number), is_added);
+                count(&mut sets.paused_runs, run.is_paused().into());
+                count(&mut sets.runs_at_rest, (run.is_paused() && !run.has_runners_left()).into());
                 for runner in &run.runners {
                     self.queue.update(id(runner.number), runner, is_added);
                 }
@@ -132,6 +155,11 @@ impl Index {
                 count(&mut sets.connections.entry(warm.spec.connection).or_default().0, 1);
             }
             Owner::Cleanup(cleanup) => count(&mut sets.slots_being_freed, cleanup.placement.holds_slot().into()),
+            Owner::ClaimRemoval(_) => {}
+        }
+        if let Some(claim) = owner.claim() {
+            update_set(&mut sets.claims, Some(claim.name.clone()), is_added);
+            count(&mut sets.connections.entry(claim.connection).or_default().0, 1);
         }
         for (_, spec, placement) in owner.placements().filter(|(.., placement)| placement.stage() != StageName::Gone) {
             count(&mut sets.slots_used, placement.holds_slot().into());

@@ -1,6 +1,6 @@
 //! The runs, warm pods and clean-ups that have not ended, with their index. Nothing else writes them.
 //!
-//! A run that only waits in the queue is not kept in memory, as 50,000 of them would not fit. It is in the index, and is
+//! A run that is paused or only queued is not kept in memory, as 50,000 of them would not fit. It is in the index, and is
 //! read from storage when it is needed.
 
 use std::collections::BTreeMap;
@@ -9,7 +9,7 @@ use std::rc::Rc;
 use domain::event::{Actor, Event};
 use domain::ids::RunId;
 use domain::lifecycle::{
-    Cleanup, EffectRequest, Owner, Placement, Pod, Run, Runner, RunnerId, StageName, Step, WarmPod,
+    ClaimRemoval, Cleanup, EffectRequest, Owner, Placement, Pod, Run, Runner, RunnerId, StageName, Step, WarmPod,
 };
 use host::secret::Sealed;
 use host::{Host, Statement};
@@ -70,7 +70,7 @@ impl LiveRuns {
         &self.index
     }
 
-    /// Everything live, except the runs that only wait in the queue.
+    /// Everything live, except the runs that have no pod.
     pub fn in_memory(&self) -> impl Iterator<Item = &Rc<Owner>> {
         self.in_memory.values()
     }
@@ -78,7 +78,7 @@ impl LiveRuns {
     pub fn warm_pods(&self) -> impl DoubleEndedIterator<Item = &WarmPod> {
         self.index.warm_pods().iter().filter_map(|number| match &**self.in_memory.get(number)? {
             Owner::WarmPod(warm) => Some(warm),
-            Owner::Run(_) | Owner::Cleanup(_) => None,
+            Owner::Run(_) | Owner::Cleanup(_) | Owner::ClaimRemoval(_) => None,
         })
     }
 
@@ -90,7 +90,7 @@ impl LiveRuns {
         self.in_memory.get(&id.owner)?.pod(id.runner)
     }
 
-    /// `None` for a run that has ended or only waits in the queue. Its stored form is then all there is to know.
+    /// `None` for a run that has no pod. Its stored form is then all there is to know.
     pub fn run_in_memory(&self, id: &RunId) -> Option<&Run> {
         self.in_memory.get(self.numbers.get(id)?)?.run()
     }
@@ -114,7 +114,7 @@ impl LiveRuns {
     }
 
     pub(super) fn edit(&self, owner: Rc<Owner>) -> Change {
-        let step = self.step(owner.run().map(|run| run.id.clone()));
+        let step = self.step(owner.run_id().cloned());
         Change::new(Owner::clone(&owner), step, Some(owner))
     }
 
@@ -130,9 +130,11 @@ impl LiveRuns {
         checks::assert_one_event_per_transition(before.as_deref(), &after, &step.events);
         let mut writes = changes::writes(before.as_deref(), &mut after, &mut step, spec.as_ref());
         let has_changed = !writes.is_empty();
-        let cleanups: Vec<_> = (step.unconfirmed_creates.into_iter())
+        let mut cleanups: Vec<_> = (step.unconfirmed_creates.into_iter())
             .map(|(spec, pod)| Owner::Cleanup(Cleanup::new(self.next_number(), spec, Placement::Pod(pod), step.now)))
             .collect();
+        let number_it = |removal| Owner::ClaimRemoval(ClaimRemoval { number: self.next_number(), ..removal });
+        cleanups.extend(step.removed_claims.into_iter().map(number_it));
         writes.extend(cleanups.iter().map(|cleanup| runs::save(None, cleanup)));
         writes.extend(claimed.iter().map(|warm| runs::delete(warm.number())).chain(other_writes));
         let event = |kind| Event { at: step.now, actor: actor.clone(), run: step.run.clone(), kind };

@@ -48,7 +48,7 @@ use crate::store::vault::Vault;
 use crate::store::workspace::WorkspaceRow;
 use crate::store::{Store, StoreError};
 
-/// While any run, warm pod or clean-up is live, the alarm fires this often. That keeps the object and its watch alive,
+/// While anything but a paused run is live, the alarm fires this often. That keeps the object and its watch alive,
 /// and restarts them after a crash. Setting the alarm is a billed write, so deadlines in between use a timer in memory.
 const TICK: Duration = Duration::from_secs(10);
 

@@ -102,7 +102,8 @@ impl WarmPool {
 }
 
 fn spec_for(connection: &Connection, variant: &PodVariant) -> RunnerSpec {
-    RunnerSpec { connection: connection.number, variant: variant.clone(), timeouts: connection.config.limits.timeouts }
+    let timeouts = connection.config.limits.timeouts;
+    RunnerSpec { connection: connection.number, variant: variant.clone(), timeouts, is_persistent: false }
 }
 
 /// A new connection keeps the warm pods that it would have made in the same way.

@@ -3,6 +3,7 @@
 use std::cell::Cell;
 use std::rc::Rc;
 
+use futures_util::future::join;
 use host::{Host, Task};
 
 use super::{Connection, Input, Inputs};
@@ -39,7 +40,7 @@ impl Watcher {
                 inputs.send(Input::Watch { connection: connection.number, site: connection.site.clone(), update });
             };
             if let Some(cluster) = connection.cluster() {
-                Box::pin(cluster.watch_pods(&report, &expects_change)).await;
+                Box::pin(join(cluster.watch_pods(&report, &expects_change), cluster.list_claims(&report))).await;
             }
         })
     }

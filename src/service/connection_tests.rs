@@ -90,6 +90,7 @@ impl ConnectionTests {
         // The pod gets a run's label, as admission rules and network policies may select on that.
         let run = RunId::try_from("connection-test".to_owned()).ok();
         let pod = NewPod {
+            claim: None,
             name: &pod_name(run.as_ref(), host.random()),
             owner_label: &existing(&self.row)?.owner_label,
             run: run.as_ref(),

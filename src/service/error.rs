@@ -88,6 +88,10 @@ pub enum ServiceError {
 
     #[error("the run was released, by a caller or after its idle timeout, and its files are gone")]
     RunEnded,
+    #[error("the run is paused, and has its files{}", .0.as_ref().map_or(String::new(), |it| format!("; its last pod failed ({it})")))]
+    RunPaused(Option<String>),
+    #[error("the run has unfinished jobs, which a pause would cancel")]
+    JobsUnfinished,
     #[error("the run's pod or the job has not started yet")]
     RunNotReady,
     #[error("the job has ended")]

@@ -83,7 +83,7 @@ impl Grants {
         Self { host, engine, tokens, runs, jobs }
     }
 
-    /// For files and ports. Waits up to `wait` for the run's pod to answer.
+    /// For files and ports. Resumes a paused run, and waits up to `wait` for its pod to answer.
     pub async fn for_run(
         &self,
         caller: &Caller,
@@ -93,6 +93,9 @@ impl Grants {
         call: HarnessCall,
     ) -> Result<Grant, ServiceError> {
         caller.require_for(Permission::Dispatch, id)?;
+        if runs::current(&self.engine, id)?.is_paused() {
+            self.runs.resume(caller, id.clone(), Duration::ZERO).await?;
+        }
         let ready = self.wait_for(id, wait, |run| {
             let runner = usable_runner(run, image)?;
             Ok(is_ready(runner).then(|| runner.clone()))
@@ -227,6 +230,7 @@ impl Grants {
 
 /// The runner with this image, or else the default one, or else the latest. It is ready or on its way to that.
 pub(super) fn usable_runner<'a>(run: &'a Run, image: Option<&str>) -> Result<&'a Runner, ServiceError> {
+    unless_paused(run)?;
     let latest = run.current_runners().last().filter(|_| !run.is_released).ok_or(ServiceError::RunEnded)?;
     let wanted = run.current_runners().find(|runner| runner.spec.variant.image == image.unwrap_or(DEFAULT_IMAGE));
     let runner = wanted.or(image.is_none().then_some(latest));
@@ -236,8 +240,16 @@ pub(super) fn usable_runner<'a>(run: &'a Run, image: Option<&str>) -> Result<&'a
 /// A pod that is only being deleted may still finish its answers.
 fn leased_runner<'a>(run: &'a Run, lease: &Lease) -> Result<&'a Runner, ServiceError> {
     let runner = run.runners.iter().find(|runner| runner.placement.name() == lease.name);
+    if runner.is_none_or(|runner| runner.placement.failure().is_some() || runner.placement.stage() == StageName::Gone) {
+        unless_paused(run)?;
+    }
     let runner = unless_lost(runner.ok_or(ServiceError::RunEnded)?)?;
     if runner.placement.stage() == StageName::Gone { Err(ServiceError::RunEnded) } else { Ok(runner) }
+}
+
+pub(super) fn unless_paused(run: &Run) -> Result<(), ServiceError> {
+    let failure = run.runners.last().and_then(|runner| runner.placement.failure()?.outcome.error.clone());
+    if run.is_paused() { Err(ServiceError::RunPaused(failure)) } else { Ok(()) }
 }
 
 fn unless_lost(runner: &Runner) -> Result<&Runner, ServiceError> {

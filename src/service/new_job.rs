@@ -1,6 +1,5 @@
 //! The body of a dispatch, and its checks.
 
-use std::rc::Rc;
 use std::time::Duration;
 
 use domain::admission::{Dependency, Priority};
@@ -50,7 +49,8 @@ pub struct JobOptions {
     provider: Option<String>,
     /// Start a fresh pod if the run's is lost, in place of answering 409.
     replace_lost_pod: Option<bool>,
-    /// Never start a pod: answer 404 for an unknown run, and 409 for one that has no live pod for the image.
+    /// Never start without the run's files: answer 404 for an unknown run, and 409 for one that is not paused and has no
+    /// live pod for the image.
     require_live_run: Option<bool>,
     /// Release the run when this job has ended, and its other jobs have too.
     release_when_done: Option<bool>,
@@ -58,6 +58,8 @@ pub struct JobOptions {
     timeout_seconds: Option<u32>,
     /// In place of the connection's.
     queue_timeout_seconds: Option<u32>,
+    /// Keep the working directory in a claim, so that the run can be paused. The pool must have `storage`.
+    persistent: Option<bool>,
 }
 
 impl NewJob {
@@ -75,15 +77,14 @@ impl NewJob {
         let request = JobRequest {
             job: self.job_id.clone(),
             run: RunRequest {
-                id: run,
                 image: image.clone(),
                 sizes: [instance_size, instance_type_id.clone()],
-                ticket: caller.ticket(self.priority, self.dependency, now),
-                share: Rc::new(caller.share()),
                 labels: self.labels,
                 replaces_lost_pod: options.replace_lost_pod.unwrap_or(false),
                 requires_runner: options.require_live_run.unwrap_or(false),
                 queue_timeout,
+                is_persistent: options.persistent.unwrap_or(false),
+                ..RunRequest::new(run, caller.ticket(self.priority, self.dependency, now), caller.share())
             },
             releases_run: options.release_when_done.unwrap_or(false),
             timeout,

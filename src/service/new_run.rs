@@ -1,7 +1,6 @@
 //! The body that opens a run, and its checks.
 
 use std::collections::BTreeMap;
-use std::rc::Rc;
 
 use domain::admission::{Dependency, Priority};
 use domain::ids::RunId;
@@ -45,6 +44,8 @@ pub struct RunOptions {
     replace_lost_pod: Option<bool>,
     /// In place of the connection's.
     queue_timeout_seconds: Option<u32>,
+    /// Keep the working directory in a claim, so that the run can be paused. The pool must have `storage`.
+    persistent: Option<bool>,
 }
 
 impl NewRun {
@@ -57,18 +58,16 @@ impl NewRun {
         self.labels.iter().try_for_each(labels::check)?;
         let options = self.options.unwrap_or_default();
         let request = RunRequest {
-            id,
             image: word("options.image", options.image)?,
             sizes: [
                 word("options.instanceSize", options.instance_size)?,
                 word("options.instanceTypeId", options.instance_type_id)?,
             ],
-            ticket: caller.ticket(self.priority, self.dependency, now),
-            share: Rc::new(caller.share()),
             labels: self.labels,
             replaces_lost_pod: options.replace_lost_pod.unwrap_or(false),
-            requires_runner: false,
             queue_timeout: seconds("options.queueTimeoutSeconds", options.queue_timeout_seconds)?,
+            is_persistent: options.persistent.unwrap_or(false),
+            ..RunRequest::new(id, caller.ticket(self.priority, self.dependency, now), caller.share())
         };
         let has_variables = self.env.is_some() || self.secret_env.is_some();
         let variables =

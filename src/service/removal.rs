@@ -18,12 +18,23 @@ const TIME_TO_DELETE: Duration = Duration::from_secs(15);
 const CHECK_INTERVAL: Duration = Duration::from_millis(100);
 const MAX_PODS_LISTED: usize = 10_000;
 
-/// A pod that edgepool gave up deleting. It may still exist.
+#[derive(Clone, Copy, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(rename_all = "lowercase")]
+pub enum ObjectKind {
+    Claim,
+}
+
+/// A pod or a claim that edgepool gave up deleting. It may still exist.
 #[derive(Serialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 pub struct AbandonedPod {
+    /// The name of the pod, or of the claim.
     pod: String,
+    /// Absent for a pod.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    kind: Option<ObjectKind>,
     /// Absent for a run in a manifest pool, whose jobs could not be released.
     #[serde(skip_serializing_if = "Option::is_none")]
     namespace: Option<String>,
@@ -36,7 +47,8 @@ pub struct AbandonedPod {
 
 impl From<store::abandoned::AbandonedPod> for AbandonedPod {
     fn from(pod: store::abandoned::AbandonedPod) -> Self {
-        Self { pod: pod.name, namespace: pod.namespace, run_id: pod.run, at: pod.at, message: pod.message }
+        let kind = pod.is_claim.then_some(ObjectKind::Claim);
+        Self { pod: pod.name, kind, namespace: pod.namespace, run_id: pod.run, at: pod.at, message: pod.message }
     }
 }
 
@@ -53,12 +65,12 @@ pub struct ForcedRemoval {
 
 impl ForcedRemoval {
     fn new(abandoned_pods: Vec<AbandonedPod>) -> Self {
-        let mut by_namespace = BTreeMap::<&str, Vec<&str>>::new();
-        for (namespace, pod) in abandoned_pods.iter().filter_map(|it| Some((it.namespace.as_ref()?, &it.pod))) {
-            by_namespace.entry(namespace).or_default().push(pod);
+        let mut by_namespace = BTreeMap::<_, Vec<&str>>::new();
+        for (namespace, it) in abandoned_pods.iter().filter_map(|it| Some((it.namespace.as_ref()?, it))) {
+            by_namespace.entry((namespace, it.kind.map_or("pod", |_| "pvc"))).or_default().push(&it.pod);
         }
-        let commands = by_namespace.iter().map(|(namespace, pods)| {
-            format!("kubectl delete pod {} --namespace {namespace} --ignore-not-found", pods.join(" "))
+        let commands = by_namespace.iter().map(|((namespace, kind), names)| {
+            format!("kubectl delete {kind} {} --namespace {namespace} --ignore-not-found", names.join(" "))
         });
         Self { kubectl: commands.reduce(|all, next| format!("{all}; {next}")), abandoned_pods }
     }

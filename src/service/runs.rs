@@ -1,4 +1,4 @@
-//! Opening, listing, following, keeping and releasing runs.
+//! Opening, listing, following, keeping, pausing and releasing runs.
 
 use std::rc::Rc;
 use std::time::Duration;
@@ -9,7 +9,7 @@ use host::Host;
 
 use super::new_run::NewRun;
 use super::{Caller, Details, Filter, Permission, ServiceError};
-use crate::engine::{Engine, State};
+use crate::engine::{DispatchError, Engine, State};
 use crate::store::Store;
 
 pub struct Runs {
@@ -40,6 +40,34 @@ impl Runs {
         Ok((run, is_new))
     }
 
+    /// Has the pod deleted and keeps the files, then waits up to `wait` for the pod to be gone.
+    pub async fn pause(&self, caller: &Caller, id: &RunId, force: bool, wait: Duration) -> Result<Run, ServiceError> {
+        let run = self.persistent(caller, id)?;
+        if !force && !run.is_paused() && run.jobs().next().is_some() {
+            return Err(ServiceError::JobsUnfinished);
+        }
+        self.engine.update(|state| Ok::<_, ServiceError>(state.pause_run(&caller.actor(), &run)?))?;
+        self.wait_for(id, wait, |run| !run.is_paused() || !run.has_runners_left()).await
+    }
+
+    /// Queues for a new pod on the run's claim, then waits up to `wait` for it to answer. Also returns whether the run
+    /// was paused.
+    pub async fn resume(&self, caller: &Caller, id: RunId, wait: Duration) -> Result<(Run, bool), ServiceError> {
+        self.persistent(caller, &id)?;
+        self.open(caller, id, NewRun::default(), wait).await
+    }
+
+    fn persistent(&self, caller: &Caller, id: &RunId) -> Result<Run, ServiceError> {
+        caller.require_for(Permission::Dispatch, id)?;
+        let run = current(&self.engine, id)?;
+        match run.current_runners().find_map(|runner| runner.placement.failure()) {
+            _ if run.is_released => Err(ServiceError::RunEnded),
+            Some(failure) => Err(DispatchError::RunLost(failure.outcome.error.clone().unwrap_or_default()).into()),
+            None if run.volume.is_none() => Err(DispatchError::NotPersistent.into()),
+            None => Ok(run),
+        }
+    }
+
     /// Waits up to `wait` for the run to have a version above `after` or, without `after`, to end.
     pub async fn poll(
         &self,
@@ -52,7 +80,7 @@ impl Runs {
         self.wait_for(id, wait, |run| after.map_or(run.ended_at.is_some(), |after| run.version > after)).await
     }
 
-    async fn wait_for(
+    pub(super) async fn wait_for(
         &self,
         id: &RunId,
         wait: Duration,

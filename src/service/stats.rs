@@ -5,13 +5,13 @@ use std::rc::Rc;
 
 use domain::convert::each;
 use domain::ids::RunId;
-use domain::lifecycle::Stage;
+use domain::lifecycle::{Owner, Stage};
 use domain::time::Timestamp;
 use host::Host;
 use serde::Serialize;
 
 use super::drains::DrainStatus;
-use super::removal::AbandonedPod;
+use super::removal::{AbandonedPod, ObjectKind};
 use super::{Caller, Permission, ServiceError};
 use crate::engine::{Engine, State};
 use crate::store::{self, Store};
@@ -24,6 +24,8 @@ const MAX_PODS_LISTED: usize = 200;
 pub struct PoolStats {
     slots: Slots,
     queue: QueueStats,
+    /// They hold a claim each, and no slot.
+    paused_runs: usize,
     /// Present while the pool is being drained.
     #[serde(skip_serializing_if = "Option::is_none")]
     drain: Option<DrainStatus>,
@@ -33,9 +35,9 @@ pub struct PoolStats {
     ended_jobs: BTreeMap<String, u64>,
     /// Those that failed or were lost, by reason.
     failures: BTreeMap<String, u64>,
-    /// Pods that the cluster refuses to delete, or has not removed within a minute. At most 200 are listed.
+    /// Pods and claims that the cluster refuses to delete, or has not removed within a minute. At most 200 are listed.
     overdue_deletes: Vec<OverdueDelete>,
-    /// Pods that edgepool gave up deleting in the last 7 days, newest first. At most 200 are listed.
+    /// Pods and claims that edgepool gave up deleting in the last 7 days, newest first. At most 200 are listed.
     abandoned_pods: Vec<AbandonedPod>,
     /// Where the connection's token states an expiry.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -85,7 +87,11 @@ struct StartTimes {
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 struct OverdueDelete {
+    /// The name of the pod, or of the claim.
     pod: String,
+    /// Absent for a pod.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    kind: Option<ObjectKind>,
     #[serde(skip_serializing_if = "Option::is_none")]
     run_id: Option<RunId>,
     since: Timestamp,
@@ -141,6 +147,7 @@ impl Stats {
             Ok(PoolStats {
                 slots: Slots { used: index.slots_used(), max: limits.max_runs },
                 queue: QueueStats { waiting: index.queue().len(), max: limits.max_queued_runs },
+                paused_runs: index.paused_runs(),
                 drain: state.drain().map(|_| DrainStatus::of(state)),
                 warm_pods: warm_stats(state),
                 start_times: start_times(each(self.store.starts()?)),
@@ -176,11 +183,12 @@ fn start_times(recent: Vec<Start>) -> StartTimes {
 }
 
 fn overdue_deletes(state: &State) -> Vec<OverdueDelete> {
-    let overdue = state.leftovers().filter_map(|(id, owner, leftover)| {
+    let overdue = state.leftovers().filter_map(|(_, owner, leftover)| {
         Some(OverdueDelete {
             message: leftover.problem?.to_owned(),
-            pod: owner.name_of(id.runner)?.to_owned(),
-            run_id: owner.run().map(|run| run.id.clone()),
+            pod: leftover.name.to_owned(),
+            kind: matches!(owner, Owner::ClaimRemoval(_)).then_some(ObjectKind::Claim),
+            run_id: owner.run_id().cloned(),
             since: leftover.since,
         })
     });

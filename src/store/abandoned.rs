@@ -1,4 +1,4 @@
-//! The pods that edgepool gave up deleting, so that an operator can delete them by hand.
+//! The pods and claims that edgepool gave up deleting, so that an operator can delete them by hand.
 
 use std::time::Duration;
 
@@ -17,13 +17,15 @@ pub struct AbandonedPod {
     pub run: Option<RunId>,
     pub at: Timestamp,
     pub message: String,
+    pub is_claim: bool,
 }
 
 impl Store {
     /// Newest first.
     pub fn abandoned_pods(&self, now: Timestamp, limit: usize) -> Result<Vec<AbandonedPod>, StoreError> {
         let query =
-            "SELECT name, namespace, run_id, at, message FROM abandoned_pods WHERE at >= ? ORDER BY at DESC LIMIT ?";
+            "SELECT name, namespace, run_id, at, message, is_claim FROM abandoned_pods
+                     WHERE at >= ? ORDER BY at DESC LIMIT ?";
         self.all(&sql!(query, now - RETENTION, limit), |row| {
             Ok(AbandonedPod {
                 name: row.text()?,
@@ -31,13 +33,15 @@ impl Store {
                 run: row.nullable(Columns::id)?,
                 at: row.time()?,
                 message: row.text()?,
+                is_claim: row.flag()?,
             })
         })
     }
 }
 
 pub fn insert(pod: &AbandonedPod) -> Statement {
-    sql!("REPLACE INTO abandoned_pods VALUES (?, ?, ?, ?, ?)", pod.name, pod.namespace, pod.run, pod.at, pod.message)
+    let query = "REPLACE INTO abandoned_pods VALUES (?, ?, ?, ?, ?, ?)";
+    sql!(query, pod.name, pod.namespace, pod.run, pod.at, pod.message, pod.is_claim)
 }
 
 pub fn delete(name: &str) -> Statement {

@@ -5,18 +5,18 @@ use domain::lifecycle::{Attachment, JobState, Owner, Run, Step};
 use host::Statement;
 use host::secret::Sealed;
 
-use super::records::{v1, v3};
+use super::records::{v1, v4};
 use super::{counters, details, jobs, retention, runs, stats, variables};
 
 /// Whether the two would be stored alike, with their jobs.
 pub fn is_same_record(left: &Owner, right: &Owner) -> bool {
     let jobs = |owner: &Owner| owner.run().into_iter().flat_map(Run::jobs).map(v1::Job::from).collect::<Vec<_>>();
-    v3::Run::from(left) == v3::Run::from(right) && jobs(left) == jobs(right)
+    v4::Run::from(left) == v4::Run::from(right) && jobs(left) == jobs(right)
 }
 
 /// Also raises the version of the run, and of each job, that has changed. `spec` is that of the job that is new.
 pub fn writes(before: Option<&Owner>, after: &mut Owner, step: &mut Step, spec: Option<&Sealed>) -> Vec<Statement> {
-    let mut has_changed = before.is_none_or(|before| v3::Run::from(before) != v3::Run::from(&*after));
+    let mut has_changed = before.is_none_or(|before| v4::Run::from(before) != v4::Run::from(&*after));
     let mut writes = Vec::new();
     if let Owner::Run(run) = after {
         let before = before.and_then(Owner::run);

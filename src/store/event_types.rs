@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::values::millis;
 
-pub const TYPES: [&str; 30] = [
+pub const TYPES: [&str; 36] = [
     "job.dispatched",
     "job.queued",
     "job.starting",
@@ -16,9 +16,15 @@ pub const TYPES: [&str; 30] = [
     "job.signalled",
     "job.ended",
     "run.opened",
+    "run.paused",
+    "run.resumed",
     "run.released",
     "pod.changed",
     "pod.abandoned",
+    "claim.created",
+    "claim.deleted",
+    "claim.abandoned",
+    "process.started",
     "file.uploaded",
     "file.downloaded",
     "file.moved",
@@ -61,11 +67,19 @@ pub(super) fn describe(kind: &EventKind) -> (&'static str, Value) {
             ("job.ended", json!({"state": state.as_str(), "reason": reason, "durationMs": duration.map(millis)}))
         }
         EventKind::RunOpened => ("run.opened", json!({})),
+        EventKind::RunPaused => ("run.paused", json!({})),
+        EventKind::RunResumed => ("run.resumed", json!({})),
         EventKind::RunReleased => ("run.released", json!({})),
         EventKind::PodStageChanged { pod, stage, reason } => {
             ("pod.changed", json!({"pod": pod, "stage": stage.as_str(), "reason": reason}))
         }
         EventKind::PodAbandoned { pod, message, .. } => ("pod.abandoned", json!({"pod": pod, "message": message})),
+        EventKind::ClaimCreated { claim } => ("claim.created", json!({"claim": claim})),
+        EventKind::ClaimDeleted { claim } => ("claim.deleted", json!({"claim": claim})),
+        EventKind::ClaimAbandoned { claim, message, .. } => {
+            ("claim.abandoned", json!({"claim": claim, "message": message}))
+        }
+        EventKind::ProcessStarted => ("process.started", json!({})),
         EventKind::FileAccessed { action, path, to } => match action {
             FileAction::Upload => ("file.uploaded", json!({"path": path})),
             FileAction::Download => ("file.downloaded", json!({"path": path})),

@@ -6,7 +6,7 @@ use domain::ids::RunId;
 use domain::lifecycle::{Job, Owner, Run};
 use host::Statement;
 
-use super::records::v3;
+use super::records::v4;
 use super::retention::run_expiry;
 use super::{Columns, Json, Store, StoreError};
 
@@ -55,7 +55,7 @@ impl Store {
 }
 
 fn read_owner(row: &mut Columns) -> Result<Owner, StoreError> {
-    row.json::<v3::Run>()?.into_owner().ok_or_else(|| StoreError::Unreadable("a row of runs is empty".to_owned()))
+    row.json::<v4::Run>()?.into_owner().ok_or_else(|| StoreError::Unreadable("a row of runs is empty".to_owned()))
 }
 
 fn read_run(row: &mut Columns) -> Result<Run, StoreError> {
@@ -67,7 +67,7 @@ fn read_run(row: &mut Columns) -> Result<Run, StoreError> {
 pub fn save(before: Option<&Owner>, owner: &Owner) -> Statement {
     let phase = |owner: &Owner| owner.run().map(|run| run.phase().as_str());
     let expiry = |owner: &Owner| owner.run().and_then(run_expiry);
-    let (number, id, record) = (owner.number(), owner.run().map(|run| &run.id), v3::Run::from(owner));
+    let (number, id, record) = (owner.number(), owner.run().map(|run| &run.id), v4::Run::from(owner));
     match before {
         // Only runs are kept after their end.
         _ if id.is_none() && !owner.is_live() => delete(number),

@@ -13,6 +13,7 @@ pub const WORKSPACE: &[&str] = &[
     include_str!("migrations/0005_output.sql"),
     include_str!("migrations/0006_escaped_ids.sql"),
     include_str!("migrations/0007_teams.sql"),
+    include_str!("migrations/0008_volumes.sql"),
 ];
 
 impl Store {

@@ -56,6 +56,8 @@ pub enum EventKind {
     },
     /// A run got a runner without a job.
     RunOpened,
+    RunPaused,
+    RunResumed,
     RunReleased,
     PodStageChanged {
         pod: String,
@@ -68,12 +70,27 @@ pub enum EventKind {
         connection: u64,
         message: String,
     },
+    ClaimCreated {
+        claim: String,
+    },
+    /// It has been seen gone.
+    ClaimDeleted {
+        claim: String,
+    },
+    /// edgepool gave up deleting the claim, which may still exist.
+    ClaimAbandoned {
+        claim: String,
+        connection: u64,
+        message: String,
+    },
     /// A caller was let through to the pod. Whether the harness then did as asked is not known.
     FileAccessed {
         action: FileAction,
         path: String,
         to: Option<String>,
     },
+    /// Through E2B's API, where a command is no job.
+    ProcessStarted,
     TerminalOpened,
     TunnelOpened {
         port: Option<u16>,

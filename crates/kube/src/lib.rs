@@ -6,6 +6,7 @@
 
 pub mod aks;
 pub mod apply;
+pub mod claim;
 mod client;
 mod credentials;
 mod eks;

@@ -2,7 +2,7 @@
 
 use domain::ids::RunId;
 
-/// Holds the workspace's random owner id. A pod without it is never used or deleted.
+/// Holds the workspace's random owner id. A pod or claim without it is never used or deleted.
 pub const OWNER_LABEL: &str = "edgepool/owner";
 /// With the value [`MANAGER`] on every pod, for a NetworkPolicy to select.
 pub const MANAGED_BY_LABEL: &str = "app.kubernetes.io/managed-by";
@@ -18,6 +18,8 @@ pub const HARNESS_CONTAINER: &str = "executor";
 pub const RESERVED_PREFIX: &str = "edgepool-";
 pub const PORT_VARIABLE: &str = "PORT";
 pub const SECRET_VARIABLE: &str = "HARNESS_SHARED_SECRET";
+/// The reference harness fails to start if it cannot write to the folder that this names.
+pub const WORKDIR_VARIABLE: &str = "HARNESS_WORKDIR";
 /// Where `harnessImage` puts the harness, and the program's path there.
 pub const HARNESS_DIRECTORY: &str = "/edgepool";
 pub const HARNESS_PROGRAM: &str = "/edgepool/edgepool-harness";

@@ -106,6 +106,19 @@ pub fn runs() -> Vec<Operation> {
             .answers::<RunView>(200, "The run."),
         operation("POST /runs/{runId}/keepalive", "keepAlive", "Restart a run's idle clock")
             .answers::<RunView>(200, "The run."),
+        operation("POST /runs/{runId}/pause", "pauseRun", "Pause a persistent run")
+            .about("Its pod is deleted with its processes, its slot is freed, and its files are kept.")
+            .query("force", &flag(), "Cancels its unfinished jobs, in place of answering 409.")
+            .waits("its pod is gone")
+            .answers::<RunView>(200, "The run is paused.")
+            .fails(409, "The run is not persistent or has unfinished jobs, or too many runs are paused."),
+        operation("POST /runs/{runId}/resume", "resumeRun", "Resume a paused run")
+            .about("It queues for a new pod on its claim. A job or a file call does the same.")
+            .waits("its pod has answered, or has failed")
+            .answers::<RunView>(202, "The run has a new pod.")
+            .answers::<RunView>(200, "The run was not paused.")
+            .fails(409, "The run is not persistent, or has ended.")
+            .fails(429, "The queue is full. `Retry-After` says when to try again."),
         operation("GET /runs/{runId}/logs", "getLogs", "Read a pod's log")
             .query("image", &text(), "The image variant whose pod to read. Defaults to `default`.")
             .query("container", &text(), "Defaults to the harness's.")

@@ -42,10 +42,8 @@ pub(super) async fn read_events(
     pod_name: &str,
     budget: Budget,
 ) -> Result<PodEvents, KubeError> {
-    let selector = encode_component(&format!("involvedObject.kind=Pod,involvedObject.name={pod_name}"));
-    let call = ApiCall::get(format!("/api/v1/namespaces/{namespace}/events?fieldSelector={selector}"));
-    let mut events = match client.json::<EventList>(call, budget).await {
-        Ok(list) => list.items,
+    let events = match list_events(client, namespace, ("Pod", pod_name), budget).await {
+        Ok(events) => events,
         Err(error) if error.is(403) => {
             return Ok(PodEvents::Unreadable(format!(
                 "{UNREADABLE}: add the verb `list` on `events` to the token's Role, as in deploy/rbac.yaml"
@@ -57,9 +55,21 @@ pub(super) async fn read_events(
         }
         Err(error) => return Err(error),
     };
-    // A gateway may have dropped the selector.
-    events.retain(|event| event.involved_object.name == pod_name);
     Ok(interpret(&events, |event| excerpt(&client.redact(&event.message), MAX_TEXT_CHARS)))
+}
+
+pub(super) async fn list_events(
+    client: &KubeClient,
+    namespace: &str,
+    (kind, name): (&str, &str),
+    budget: Budget,
+) -> Result<Vec<Event>, KubeError> {
+    let selector = encode_component(&format!("involvedObject.kind={kind},involvedObject.name={name}"));
+    let call = ApiCall::get(format!("/api/v1/namespaces/{namespace}/events?fieldSelector={selector}"));
+    let mut events = client.json::<EventList>(call, budget).await?.items;
+    // A gateway may have dropped the selector.
+    events.retain(|event| event.involved_object.name == name);
+    Ok(events)
 }
 
 /// The kubelet mounts volumes, then makes the sandbox, then pulls images. So a later step shows that the earlier ones

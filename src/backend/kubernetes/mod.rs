@@ -3,6 +3,7 @@
 mod builtin;
 mod channel;
 pub mod check;
+mod claims;
 mod events;
 mod harness;
 mod logs;
@@ -63,7 +64,20 @@ impl Cluster {
     pub(super) async fn perform(&self, request: &EffectRequest, begin_send: BeginSend) -> Vec<EffectResult> {
         match &request.effect {
             Effect::CreatePod => vec![self.create_pod(request).await],
-            Effect::GetPod => vec![self.get_pod(request).await.unwrap_or_else(EffectResult::Failed)],
+            Effect::GetPod => {
+                let result = self.get_pod(request).await.unwrap_or_else(EffectResult::Failed);
+                let of_claim = match (&result, &request.claim) {
+                    (EffectResult::PodSeen(pod), Some(claim)) if pod.status.node.is_none() => {
+                        self.explain_unbound(claim, pod).await
+                    }
+                    _ => None,
+                };
+                [result].into_iter().chain(of_claim).collect()
+            }
+            Effect::CreateClaim | Effect::GetClaim | Effect::DeleteClaim => {
+                let performed = request.claim.as_ref().map(|claim| self.perform_on_claim(request, claim));
+                OptionFuture::from(performed).await.into_iter().collect()
+            }
             Effect::DeletePod => vec![self.delete_pod(request).await.unwrap_or_else(EffectResult::Failed)],
             Effect::ReadEvents => vec![self.events_of_starting_pod(request).await],
             Effect::SaveLog { container, reads_events } => {
@@ -109,5 +123,5 @@ pub(super) fn warm_variants(config: &ClusterConfig) -> Vec<PodVariant> {
 }
 
 pub(super) fn pod_template(config: &ClusterConfig, variant: &PodVariant, lifetime: Duration) -> Value {
-    pod_manifest(config, &NewPod { name: "", owner_label: "", run: None, variant, harness_secret: "", lifetime })
+    pod_manifest(config, &NewPod { name: "", owner_label: "", run: None, variant, harness_secret: "", lifetime, claim: None })
 }

@@ -1,19 +1,21 @@
 //! The pod that a run gets.
 
+mod claim;
 mod storage;
 
 use std::time::Duration;
 
 use domain::ids::RunId;
-use domain::lifecycle::PodVariant;
+use domain::lifecycle::{ClaimRequest, PodVariant};
 use kube::fields::Fields;
 use kube::names::{
     GIT_DIRECTORY, HARNESS_CONTAINER, HARNESS_DIRECTORY, HARNESS_PROGRAM, MANAGED_BY_LABEL, MANAGER, OWNER_LABEL,
     PORT_VARIABLE, RESERVED_PREFIX, RUN_ANNOTATION, RUN_LABEL, SAFE_TO_EVICT_ANNOTATION, SECRET_VARIABLE,
-    SHM_DIRECTORY, run_label,
+    SHM_DIRECTORY, WORKDIR_VARIABLE, run_label,
 };
 use serde_json::{Value, json};
 
+pub use self::claim::claim_manifest;
 use self::storage::{SCRATCH_DIRECTORY, needs_scratch_volume, output_limit};
 use crate::config::{ClusterConfig, PodSecurity, Resources};
 
@@ -28,13 +30,16 @@ pub struct NewPod<'a> {
     pub variant: &'a PodVariant,
     pub harness_secret: &'a str,
     pub lifetime: Duration,
+    /// That of a persistent run.
+    pub claim: Option<&'a ClaimRequest>,
 }
 
 pub fn pod_manifest(cluster: &ClusterConfig, pod: &NewPod) -> Value {
     let resources = cluster.resources_of(pod.variant.size.as_deref());
     let installer = cluster.harness_image.as_ref().map(|image| installer(image, &resources));
     let sidecars = cluster.sidecars.iter().map(|container| sidecar(cluster, container));
-    let before_harness = installer.into_iter().chain(cluster.init_containers.iter().cloned()).chain(sidecars);
+    let opener = claim::opener(cluster, pod, &resources);
+    let before_harness = installer.into_iter().chain(opener).chain(cluster.init_containers.iter().cloned()).chain(sidecars);
     let spec = json!({
         // A restarted harness would have forgotten its jobs, and could run one twice.
         "restartPolicy": "Never",
@@ -46,7 +51,9 @@ pub fn pod_manifest(cluster: &ClusterConfig, pod: &NewPod) -> Value {
         "imagePullSecrets": cluster.image_pull_secret_name.as_ref().map(|name| json!([{"name": name}])),
         "securityContext": without_blanks(json!({
             "seccompProfile": {"type": "RuntimeDefault"},
-            "fsGroup": cluster.fs_group,
+            "fsGroup": claim::fs_group(cluster, pod),
+            // Without this, each resume would change the group of every file.
+            "fsGroupChangePolicy": pod.claim.map(|_| "OnRootMismatch"),
         })),
         "resources": cluster.pod_resources,
         "nodeSelector": cluster.node_selector,
@@ -56,25 +63,30 @@ pub fn pod_manifest(cluster: &ClusterConfig, pod: &NewPod) -> Value {
         "runtimeClassName": cluster.runtime_class_name,
         "initContainers": before_harness.map(|container| over_defaults(cluster, container)).collect::<Value>(),
         "containers": [over_defaults(cluster, harness(cluster, pod, &resources))],
-        "volumes": volumes(cluster),
+        "volumes": volumes(cluster).into_iter().chain(claim::volume(pod)).collect::<Value>(),
     });
     json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata(cluster, pod), "spec": without_blanks(spec)})
 }
 
 fn metadata(cluster: &ClusterConfig, pod: &NewPod) -> Value {
-    let mut labels = cluster.labels.clone();
     let mut annotations = cluster.annotations.clone();
     // An autoscaler that moves the pod ends its job.
     for (key, value) in [(SAFE_TO_EVICT_ANNOTATION, "false"), ("karpenter.sh/do-not-disrupt", "true")] {
         annotations.entry(key.to_owned()).or_insert_with(|| value.to_owned());
     }
-    labels.insert(OWNER_LABEL.to_owned(), pod.owner_label.to_owned());
+    let mut metadata = json!({"annotations": annotations});
+    merge(&mut metadata, owned_metadata(cluster, pod.name, pod.owner_label, pod.run));
+    metadata
+}
+
+/// What a pod and a claim have in common.
+fn owned_metadata(cluster: &ClusterConfig, name: &str, owner_label: &str, run: Option<&RunId>) -> Value {
+    let mut labels = cluster.labels.clone();
+    labels.insert(OWNER_LABEL.to_owned(), owner_label.to_owned());
     labels.insert(MANAGED_BY_LABEL.to_owned(), MANAGER.to_owned());
-    if let Some(run) = pod.run {
-        labels.insert(RUN_LABEL.to_owned(), run_label(run));
-        annotations.insert(RUN_ANNOTATION.to_owned(), run.to_string());
-    }
-    json!({"name": pod.name, "namespace": cluster.namespace, "labels": labels, "annotations": annotations})
+    labels.extend(run.map(|run| (RUN_LABEL.to_owned(), run_label(run))));
+    let annotations = run.map(|run| json!({RUN_ANNOTATION: run}));
+    json!({"name": name, "namespace": cluster.namespace, "labels": labels, "annotations": annotations})
 }
 
 fn harness(cluster: &ClusterConfig, pod: &NewPod, resources: &Resources) -> Value {
@@ -86,6 +98,11 @@ fn harness(cluster: &ClusterConfig, pod: &NewPod, resources: &Resources) -> Valu
     env.extend(output_limit(cluster, resources));
     let mut mounts = cluster.volume_mounts.clone();
     let mut command = cluster.command.clone();
+    let working_directory = claim::mount_path(cluster, pod);
+    if let Some(path) = working_directory {
+        mounts.push(mount(claim::VOLUME, path, false));
+        env.push(json!({"name": WORKDIR_VARIABLE, "value": path}));
+    }
     if needs_scratch_volume(cluster) {
         mounts.push(mount("tmp", SCRATCH_DIRECTORY, false));
     }
@@ -107,6 +124,7 @@ fn harness(cluster: &ClusterConfig, pod: &NewPod, resources: &Resources) -> Valu
         "image": cluster.image_of(pod.variant),
         "command": command,
         "args": cluster.args,
+        "workingDir": working_directory,
         "ports": [{"containerPort": port}],
         "env": env,
         "envFrom": cluster.env_from,

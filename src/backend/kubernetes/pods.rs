@@ -17,7 +17,7 @@ use crate::config::builtin::NoCatalog;
 use domain::lifecycle::EffectRequest;
 
 /// Admission webhooks can be slow, and a create that times out leaves a name to watch for five minutes.
-const CREATE: Budget = Budget::new(Lane::Control, Duration::from_secs(30));
+pub(super) const CREATE: Budget = Budget::new(Lane::Control, Duration::from_secs(30));
 
 impl Cluster {
     pub(super) async fn create_pod(&self, request: &EffectRequest) -> EffectResult {
@@ -35,6 +35,7 @@ impl Cluster {
             variant: &request.variant,
             harness_secret: &self.harness_secret(&request.pod_name),
             lifetime: request.lifetime,
+            claim: request.claim.as_ref(),
         };
         let call = ApiCall::new(Method::POST, pods_path(&self.config.namespace)).json(&pod_manifest(&config, &pod));
         match self.client.json(call, CREATE).await {
@@ -70,13 +71,13 @@ impl Cluster {
     fn is_ours(&self, pod: &Pod, request: &EffectRequest) -> bool {
         match &request.uid {
             Some(uid) => pod.metadata.uid == *uid,
-            None => self.has_our_label(pod),
+            None => self.has_our_label(&pod.metadata),
         }
     }
 }
 
 /// Only the apiserver's 404 counts. A gateway that cannot find the cluster answers 404 too.
-fn is_missing(error: &KubeError) -> bool {
+pub(super) fn is_missing(error: &KubeError) -> bool {
     matches!(error, KubeError::Refused(status) if status.code == 404 && status.reason == "NotFound")
 }
 

@@ -14,7 +14,7 @@ use domain::time::Timestamp;
 use futures_util::StreamExt;
 use host::outbound::{Budget, Lane};
 use kube::names::OWNER_LABEL;
-use kube::pod::{Pod, PodList};
+use kube::pod::{Metadata, Pod, PodList};
 use kube::watch::{Frame, Frames};
 use kube::{ApiCall, KubeError};
 
@@ -22,8 +22,8 @@ use super::observe::observe;
 use super::pods::cluster_failure;
 use super::{CONTROL, Cluster, pods_path};
 
-const PAGE_SIZE: usize = 100;
-const LIST: Budget = CONTROL.max_bytes(16 << 20);
+pub(super) const PAGE_SIZE: usize = 100;
+pub(super) const LIST: Budget = CONTROL.max_bytes(16 << 20);
 const OPEN_WATCH: Budget = Budget::new(Lane::Control, Duration::from_secs(4));
 const WATCH_SECONDS: u64 = 240;
 /// A watch that is still open after its own timeout has lost its connection.
@@ -50,6 +50,11 @@ pub enum WatchUpdate {
     Listed {
         names: BTreeSet<String>,
         began: Timestamp,
+    },
+    /// A claim that has the workspace's label.
+    Claim {
+        name: String,
+        uid: String,
     },
 }
 
@@ -94,7 +99,7 @@ impl Cluster {
         loop {
             let call = ApiCall::get(format!("{}&limit={PAGE_SIZE}{page}", self.own_pods_path()));
             let PodList { metadata, items } = self.client.json(call, LIST).await?;
-            for pod in items.into_iter().filter(|pod| self.has_our_label(pod)) {
+            for pod in items.into_iter().filter(|pod| self.has_our_label(&pod.metadata)) {
                 report(seen(&pod));
                 names.insert(pod.metadata.name);
             }
@@ -120,7 +125,7 @@ impl Cluster {
         ));
         let (_, mut body) = self.client.stream(call, OPEN_WATCH).await?;
         let pass_on = |frame| match frame {
-            Frame::Changed(pod) if self.has_our_label(&pod) => {
+            Frame::Changed(pod) if self.has_our_label(&pod.metadata) => {
                 report(seen(&pod));
             }
             Frame::Changed(_) => {}
@@ -150,8 +155,8 @@ impl Cluster {
     }
 
     /// A stray pod is deleted, so the label is checked here too, in case a gateway dropped the selector.
-    pub(super) fn has_our_label(&self, pod: &Pod) -> bool {
-        pod.metadata.labels.get(OWNER_LABEL) == Some(&self.owner_label)
+    pub(super) fn has_our_label(&self, object: &Metadata) -> bool {
+        object.labels.get(OWNER_LABEL) == Some(&self.owner_label)
     }
 }
 

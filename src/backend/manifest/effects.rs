@@ -52,7 +52,10 @@ impl PoolClient {
             | Effect::ReadEvents
             | Effect::CheckHealth
             | Effect::SaveLog { .. }
-            | Effect::DeletePod => {
+            | Effect::DeletePod
+            | Effect::CreateClaim
+            | Effect::GetClaim
+            | Effect::DeleteClaim => {
                 vec![EffectResult::Done]
             }
         }

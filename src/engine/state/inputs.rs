@@ -141,6 +141,11 @@ impl State {
                 let Some(id) = self.live.index().pod_named(&name) else { return Ok(()) };
                 self.change_pod(id, |pod, spec, step| pod.observe_removal(*last, spec, step))
             }
+            WatchUpdate::Claim { name, .. } if self.live.index().has_claim(&name) => Ok(()),
+            WatchUpdate::Claim { name, uid } => {
+                let change = cleanup::adopt_stray_claim(&mut self.live, connection, name, uid);
+                self.commit(change)
+            }
             WatchUpdate::Listed { names, began } => self.recheck_unlisted(&connection.site, &names, began),
         }
     }

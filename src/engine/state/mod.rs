@@ -110,9 +110,9 @@ impl State {
         self.outputs.bucket_prefix()
     }
 
-    /// Whether nothing is left to do but to wait for retentions to end.
+    /// Whether nothing is left to do but to wait for retentions and pauses to end.
     pub(super) fn is_idle(&self) -> bool {
-        self.live.index().is_empty() && !self.outputs.chunks.is_deleting()
+        self.live.index().is_at_rest() && !self.outputs.chunks.is_deleting()
     }
 
     /// Does what is due, and returns when more will be. It never waits.
@@ -140,7 +140,8 @@ impl State {
 
         let index = self.live.index();
         self.connections.drop_unused(|number| index.is_connection_used(number))?;
-        let with_pods = self.connections.all().filter(|connection| index.has_pods_on(connection.number));
+        // The newest comes first, as it may be the only one of its site that has `storage`, and so lists claims.
+        let with_pods = self.connections.all().rev().filter(|connection| index.has_pods_on(connection.number));
         self.watcher.reconcile(with_pods, index.has_changing_pods());
         self.executor.start_waiting(|number| self.connections.get(number).cloned());
         let next_fetch = self.outputs.start_fetches(&self.live, &self.connections, now);

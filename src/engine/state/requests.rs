@@ -56,6 +56,16 @@ impl State {
         Ok(is_new)
     }
 
+    pub fn pause_run(&mut self, actor: &Actor, run: &Run) -> Result<(), DispatchError> {
+        let of_claim = run.volume.as_ref().and_then(|volume| self.connections.get(volume.claim.connection));
+        let storage = self.connections.current().into_iter().chain(of_claim).find_map(|it| it.config.storage());
+        let most = storage.map_or(0, |storage| storage.max_paused_runs);
+        if !run.is_paused() && self.live.index().paused_runs() >= most {
+            return Err(DispatchError::TooManyPaused(most));
+        }
+        Ok(self.change_run(actor, &run.id, Run::pause).map(drop)?)
+    }
+
     /// Those that the run was opened with.
     pub fn variables(&self, run: &RunId) -> Result<Variables, DispatchError> {
         let Some(sealed) = self.store.variables(run)? else { return Ok(Variables::default()) };
@@ -134,7 +144,7 @@ impl State {
         Ok(())
     }
 
-    /// Every pod and pool slot that is being removed.
+    /// Every pod, pool slot and claim that is being removed.
     pub fn leftovers(&self) -> impl Iterator<Item = (RunnerId, &Owner, Leftover<'_>)> {
         cleanup::leftovers(&self.live)
     }

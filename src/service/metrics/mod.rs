@@ -51,9 +51,9 @@ impl Metrics {
 
     fn add_problems(&self, out: &mut Snapshot, state: &State, now: Timestamp) -> Result<(), StoreError> {
         let overdue = state.leftovers().filter(|(.., leftover)| leftover.problem.is_some()).count();
-        out.add_gauge("overdue_deletes", "Pods whose deletion is refused, or has taken a minute.", overdue as f64);
+        out.add_gauge("overdue_deletes", "Pods and claims whose deletion is refused, or has taken a minute.", overdue as f64);
         let abandoned = self.store.abandoned_pods(now, MAX_ABANDONED_COUNTED)?.len();
-        out.add_gauge("abandoned_pods", "Pods whose deletion was given up in the last 7 days.", abandoned as f64);
+        out.add_gauge("abandoned_pods", "Pods and claims whose deletion was given up in the last 7 days.", abandoned as f64);
 
         let seconds = |time: Timestamp| time.0 as f64 / 1000.0;
         let expiry = state.connections().current().and_then(|it| it.cluster()?.client.token_expiry());
@@ -86,6 +86,7 @@ fn add_capacity(out: &mut Snapshot, state: &State, now: Timestamp) {
     out.add_gauge("draining", "1 while the pool is being drained.", f64::from(state.drain().is_some()));
     out.add_gauge("slots_used", "Slots in use, by runs, warm pods and pods being deleted.", index.slots_used() as f64);
     out.add_gauge("slots_max", "The connection's maxRuns.", limits.max_runs as f64);
+    out.add_gauge("paused_runs", "Runs that hold a claim and no slot.", index.paused_runs() as f64);
 
     let queue = index.queue();
     let (eligible, excess) = (queue.eligible_len(), queue.len() - queue.eligible_len());

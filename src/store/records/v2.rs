@@ -68,7 +68,7 @@ impl Run {
                 }
             }
             Owner::Cleanup(cleanup) => set_folder(&mut cleanup.placement),
-            Owner::WarmPod(_) => {}
+            Owner::WarmPod(_) | Owner::ClaimRemoval(_) => {}
         }
         Some(owner)
     }

@@ -19,7 +19,7 @@ use crate::store::{details, webhooks};
 #[derive(PartialEq, Serialize, Deserialize)]
 pub struct Run {
     #[serde(flatten)]
-    v2: v2::Run,
+    pub(super) v2: v2::Run,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     shares: Vec<Share>,
 }

@@ -9,7 +9,7 @@ use crate::time::Timestamp;
 /// A deletion that takes longer is overdue.
 pub(super) const DELETE_TIME: Duration = Duration::from_mins(1);
 /// A deletion is given up `maxLifetimeSeconds` plus this long after it began. The kubelet has stopped the pod by then.
-const GIVE_UP_MARGIN: Duration = Duration::from_hours(1);
+pub(super) const GIVE_UP_MARGIN: Duration = Duration::from_hours(1);
 
 /// A pod or pool slot that belongs to no run, and is kept only until it is removed: a stray pod, a connection test's
 /// pod, a name whose create got no answer, a retired warm pod, or what a deleted workspace left.
@@ -44,13 +44,14 @@ impl Cleanup {
     }
 }
 
-/// A pod that is `Deleting` or `CreateUnconfirmed`, or a pool slot that is `Releasing`: since when, and what is wrong.
+/// A pod, a pool slot or a claim that is being removed: since when, and what is wrong.
 pub struct Leftover<'a> {
+    pub name: &'a str,
     pub since: Timestamp,
     /// Why it is failing or overdue.
     pub problem: Option<&'a str>,
     /// The apiserver has accepted the delete, or the name is only being watched.
-    is_under_way: bool,
+    pub(super) is_under_way: bool,
 }
 
 impl Leftover<'_> {
@@ -81,7 +82,7 @@ impl Placement {
             "the delete has not been accepted yet"
         });
         let problem = self.calls()?.retry.reason().map(|(_, message)| message).or(delay);
-        Some(Leftover { since, problem, is_under_way })
+        Some(Leftover { name: self.name(), since, problem, is_under_way })
     }
 
     /// `None` until the delete has been tried. After a long sleep, the object must not give up without trying.

@@ -36,6 +36,9 @@ pub enum Effect {
     ReleaseJob(JobId),
     /// Tells the harness that a manifest pool's runs share to remove this run's folder.
     RemoveFolder,
+    CreateClaim,
+    GetClaim,
+    DeleteClaim,
 }
 
 impl Effect {
@@ -50,7 +53,10 @@ impl Effect {
             | Self::SaveLog { .. }
             | Self::DeletePod
             | Self::ReleaseJob(_)
-            | Self::RemoveFolder => None,
+            | Self::RemoveFolder
+            | Self::CreateClaim
+            | Self::GetClaim
+            | Self::DeleteClaim => None,
         }
     }
 
@@ -82,6 +88,38 @@ pub struct EffectRequest {
     pub has_jobs: bool,
     /// The pod's channel is open, so a call to its harness needs no connection.
     pub has_channel: bool,
+    /// The claim that the pod mounts, or that the effect is about.
+    pub claim: Option<ClaimRequest>,
+}
+
+#[derive(Debug)]
+pub struct ClaimRequest {
+    pub name: String,
+    pub uid: Option<String>,
+    /// No pod has been ready on it yet.
+    pub is_new: bool,
+    /// An earlier pod on it, which must be seen gone before the claim is used again.
+    pub unseen_pod: Option<String>,
+}
+
+impl EffectRequest {
+    pub(super) fn new(effect: Effect, connection: u64) -> Self {
+        Self {
+            effect,
+            connection,
+            run: None,
+            pod_name: String::new(),
+            uid: None,
+            variant: PodVariant::default(),
+            lifetime: Duration::ZERO,
+            is_retry: false,
+            has_view: false,
+            is_watched: false,
+            has_jobs: false,
+            has_channel: false,
+            claim: None,
+        }
+    }
 }
 
 /// Something that an effect found out. A result about a job concerns the effect's job.
@@ -95,6 +133,14 @@ pub enum EffectResult {
     /// The apiserver says that there is no such pod.
     PodNotFound,
     EventsRead(PodEvents),
+    /// The claim has the request's UID or the workspace's label.
+    ClaimSeen {
+        uid: String,
+        is_deleting: bool,
+    },
+    ClaimNotFound,
+    /// Why the claim of a pod that has no node yet has no volume, if that is what the pod waits for.
+    ClaimUnbound(Option<String>),
     QuotaExceeded(String),
     /// The pod cannot be created or reached, and retrying would not help.
     PodRejected(Failure),
@@ -185,18 +231,12 @@ impl Calls {
     pub(super) fn start(&mut self, effect: Effect, name: &str, spec: &RunnerSpec, step: &Step) -> EffectRequest {
         self.in_flight = Some(effect.clone());
         EffectRequest {
-            effect,
-            connection: spec.connection,
             run: step.run.clone(),
             pod_name: name.to_owned(),
-            uid: None,
             variant: spec.variant.clone(),
             lifetime: spec.timeouts.max_lifetime,
             is_retry: self.retry.last_failure.is_some(),
-            has_view: false,
-            is_watched: false,
-            has_jobs: false,
-            has_channel: false,
+            ..EffectRequest::new(effect, spec.connection)
         }
     }
 }

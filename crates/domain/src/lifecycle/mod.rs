@@ -3,6 +3,7 @@
 //! Nothing here does I/O. The engine edits a copy of an [`Owner`], calls [`Owner::reconcile`], and commits the result
 //! together with what the [`Step`] collected. Only then does it start the effects.
 
+mod claim_removal;
 mod cleanup;
 mod effect;
 mod job;
@@ -16,12 +17,15 @@ mod pool_slot;
 mod report;
 mod run;
 mod runner;
+mod sandbox;
 mod spec;
 mod step;
+mod volume;
 mod warm_pod;
 
+pub use claim_removal::ClaimRemoval;
 pub use cleanup::{Cleanup, Leftover};
-pub use effect::{CallFailure, Calls, Effect, EffectRequest, EffectResult};
+pub use effect::{CallFailure, Calls, ClaimRequest, Effect, EffectRequest, EffectResult};
 pub use job::{Delivery, EntryTotals, Job, JobState, Polling, Stop, StopCause, StopProgress, WaitOn, Waiting};
 pub use observation::{
     Condition, ContainerStatus, PodEvents, PodFailure, PodObservation, PodStatus, StartBlocker, Termination,
@@ -36,6 +40,8 @@ pub use pool_slot::{PoolSlot, SlotStage};
 pub use report::{EntryList, Report};
 pub use run::{Phase, Run};
 pub use runner::Runner;
+pub use sandbox::Sandbox;
 pub use spec::{DEFAULT_IMAGE, PodVariant, RunnerSpec, Timeouts};
 pub use step::{Attachment, Step};
+pub use volume::{Claim, ClaimNeed, Volume};
 pub use warm_pod::WarmPod;

@@ -10,6 +10,8 @@ pub struct RunnerSpec {
     pub connection: u64,
     pub variant: PodVariant,
     pub timeouts: Timeouts,
+    /// Its pod mounts its run's claim.
+    pub is_persistent: bool,
 }
 
 /// What a job's options decide about its pod. Under one connection, pods of the same variant are interchangeable.

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{EffectRequest, EntryList, Job, Pod, PodFailure, RunnerSpec, StageName, pod_name};
+use super::{ClaimRemoval, EffectRequest, EntryList, Job, Pod, PodFailure, RunnerSpec, StageName, pod_name};
 use crate::event::EventKind;
 use crate::ids::{JobId, RunId};
 use crate::time::Timestamp;
@@ -20,6 +20,8 @@ pub struct Step {
     pub attachments: Vec<Attachment>,
     /// Pod names whose create got no answer. Each becomes a [`super::Cleanup`].
     pub unconfirmed_creates: Vec<(RunnerSpec, Pod)>,
+    /// Claims that their run no longer has. Each becomes an owner of its own.
+    pub removed_claims: Vec<ClaimRemoval>,
     /// The effects to start after the commit, each with its runner's number.
     pub effects: Vec<(u32, EffectRequest)>,
 }
@@ -43,6 +45,7 @@ impl Step {
             ended_jobs: Vec::new(),
             attachments: Vec::new(),
             unconfirmed_creates: Vec::new(),
+            removed_claims: Vec::new(),
             effects: Vec::new(),
         }
     }

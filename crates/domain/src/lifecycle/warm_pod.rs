@@ -29,7 +29,9 @@ impl WarmPod {
     pub fn can_serve(&self, spec: &RunnerSpec) -> bool {
         let is_healthy =
             self.pod.stage == Stage::Ready && self.pod.blocker.is_none() && !self.pod.tracking.needs_recheck;
-        is_healthy && self.spec.connection == spec.connection && self.spec.variant == spec.variant
+        let is_alike = self.spec.connection == spec.connection && self.spec.variant == spec.variant;
+        // A volume cannot be added to a pod that has started.
+        is_healthy && is_alike && !spec.is_persistent
     }
 
     pub(super) fn start_effect(&mut self, step: &mut Step) {

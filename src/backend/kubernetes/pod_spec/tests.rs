@@ -6,7 +6,7 @@ fn pod(payload: &Value, run: Option<&str>, variant: &PodVariant) -> Value {
     let lifetime = Duration::from_secs(90);
     pod_manifest(
         &cluster,
-        &NewPod { name: "p", owner_label: "o", run: run.as_ref(), variant, harness_secret: "s", lifetime },
+        &NewPod { name: "p", owner_label: "o", run: run.as_ref(), variant, harness_secret: "s", lifetime, claim: None },
     )
 }
 

@@ -66,6 +66,9 @@ struct Waiting {
 pub(super) enum WaitOn {
     Slot,
     Quota,
+    /// These two are written only since storage format 8.
+    Volume,
+    Repository,
     Node,
     Image,
     Harness,
@@ -121,7 +124,7 @@ pub struct JobSpec {
 
 same_variants!(JobState, live::JobState: Queued, Starting, Running, Done, Failed, Lost, Cancelled);
 same_variants!(Delivery, live::Delivery: Unsent, MaybeSent, Accepted);
-same_variants!(@from WaitOn, live::WaitOn: Slot, Quota, Node, Image, Harness, Cluster);
+same_variants!(@from WaitOn, live::WaitOn: Slot, Quota, Volume, Repository, Node, Image, Harness, Cluster);
 same_variants!(StopCause, live::StopCause: Caller, Timeout);
 same_fields!(Failure, live::Failure: reason, message, retryable, exit_code, log_tail);
 same_fields!(Entries, live::EntryTotals: count, bytes, dropped);
@@ -133,6 +136,8 @@ impl From<live::WaitOn> for WaitOn {
             // Which of the three applies is looked up when a job is read.
             live::WaitOn::Slot | live::WaitOn::Share | live::WaitOn::Drain => Self::Slot,
             live::WaitOn::Quota => Self::Quota,
+            live::WaitOn::Volume => Self::Volume,
+            live::WaitOn::Repository => Self::Repository,
             live::WaitOn::Node => Self::Node,
             live::WaitOn::Image => Self::Image,
             live::WaitOn::Harness => Self::Harness,

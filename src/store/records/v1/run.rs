@@ -93,7 +93,7 @@ same_fields!(Ticket, domain::admission::Ticket: priority, enqueued_at);
 
 impl From<&Owner> for Run {
     fn from(owner: &Owner) -> Self {
-        let without_id = |pod, created_at| Self {
+        let without_id = |pods, created_at| Self {
             number: owner.number(),
             id: None,
             version: 0,
@@ -103,16 +103,17 @@ impl From<&Owner> for Run {
             ended_at: None,
             is_released: false,
             releases_when_idle: false,
-            pods: vec![pod],
+            pods,
         };
         match owner {
             Owner::WarmPod(warm) => without_id(
-                Pod::new(&warm.spec, Placement::Pod(warm.pod.clone())),
+                vec![Pod::new(&warm.spec, Placement::Pod(warm.pod.clone()))],
                 warm.pod.granted_at.unwrap_or_default(),
             ),
             Owner::Cleanup(cleanup) => {
-                without_id(Pod::new(&cleanup.spec, cleanup.placement.clone()), cleanup.created_at)
+                without_id(vec![Pod::new(&cleanup.spec, cleanup.placement.clone())], cleanup.created_at)
             }
+            Owner::ClaimRemoval(removal) => without_id(Vec::new(), removal.since),
             Owner::Run(run) => Self {
                 number: run.number,
                 id: Some(run.id.clone()),
@@ -153,6 +154,8 @@ impl Run {
             is_released: self.is_released,
             releases_when_idle: self.releases_when_idle,
             runners,
+            volume: None,
+            sandbox: None,
         }))
     }
 }
@@ -273,6 +276,7 @@ impl From<Pod> for live::Runner {
             connection: pod.connection,
             variant: live::PodVariant { image: pod.shape.variant, size: pod.shape.size },
             timeouts: live::Timeouts { queue, start, idle, max_lifetime, retention },
+            is_persistent: false,
         };
         let (number, generation, ticket) = (pod.number, pod.generation, pod.ticket.into());
         Self {

@@ -8,7 +8,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use self::events::StartEvents;
-use super::{CallFailure, Calls, Effect, PodFailure, PodStatus, StageName, StartBlocker, Step, WaitOn};
+use super::{CallFailure, Calls, ClaimNeed, Effect, PodFailure, PodStatus, StageName, StartBlocker, Step, WaitOn};
 use crate::time::Timestamp;
 
 /// How long after a create got no answer the pod may still appear.
@@ -76,6 +76,10 @@ pub struct Tracking {
     /// A connection test is using the pod until this time.
     pub in_use_until: Timestamp,
     pub events: StartEvents,
+    /// Its run sets this before each choice of effects.
+    pub claim_need: ClaimNeed,
+    /// Why its claim has no volume, and since when that is known.
+    pub unbound_claim: Option<Box<(String, Timestamp)>>,
 }
 
 #[derive(Clone, Debug)]
@@ -206,7 +210,8 @@ impl Pod {
     /// Why the pod is not ready, for callers to see.
     pub(super) fn progress(&self) -> (WaitOn, &'static str) {
         if self.placed_at.is_none() {
-            (WaitOn::Node, "the pod is being created and placed on a node")
+            let for_claim = self.tracking.claim_need.progress();
+            for_claim.unwrap_or((WaitOn::Node, "the pod is being created and placed on a node"))
         } else if self.stage == Stage::Starting && !self.tracking.has_address {
             (
                 WaitOn::Image,
@@ -219,7 +224,13 @@ impl Pod {
 
     pub(super) fn blocker_reason(&self) -> Option<(WaitOn, &str)> {
         let in_status = self.blocker.as_deref().map(|(blocker, _)| (blocker.on, blocker.message.as_str()));
-        in_status.or_else(|| Some((WaitOn::Image, self.problem_in_events()?)))
+        let of_claim = self.unbound_claim().map(|(message, _)| (WaitOn::Volume, message.as_str()));
+        of_claim.or(in_status).or_else(|| Some((WaitOn::Image, self.problem_in_events()?)))
+    }
+
+    /// A pod gets a node only once its claim is bound.
+    fn unbound_claim(&self) -> Option<&(String, Timestamp)> {
+        self.tracking.unbound_claim.as_deref().filter(|_| self.placed_at.is_none())
     }
 
     fn enter_deleting(&mut self, step: &mut Step) {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::{Pod, Stage};
 use crate::lifecycle::cleanup::DELETE_TIME;
-use crate::lifecycle::{Effect, EffectRequest, JobOutcome, PodFailure, RunnerSpec, Step, Timeouts};
+use crate::lifecycle::{Effect, EffectRequest, Failure, JobOutcome, PodFailure, RunnerSpec, Step, Timeouts};
 use crate::time::Timestamp;
 
 /// The watch can miss a change, so a starting or deleting pod is also read, at growing intervals between these two.
@@ -22,7 +22,7 @@ impl Pod {
         }
         let (at, effect) = match &self.stage {
             Stage::Creating if tracking.waits_for_quota => return None,
-            Stage::Creating if tracking.is_surely_absent => (retry_at, Effect::CreatePod),
+            Stage::Creating if tracking.is_surely_absent => tracking.claim_need.next_effect()?,
             // An earlier create may have succeeded. Only a GET shows that: a full quota refuses a repeat either way.
             Stage::Creating => (retry_at, Effect::GetPod),
             Stage::Starting => match self.next_get(self.granted_at?) {
@@ -75,7 +75,8 @@ impl Pod {
         let is_being_checked = self.calls.in_flight == Some(Effect::CheckHealth);
         let starting_since = self.placed_at.filter(|_| self.stage == Stage::Starting && !is_being_checked);
         let not_started = starting_since.map(|since| since + self.start_timeout(timeouts));
-        blocked.into_iter().chain(not_started).min().filter(|_| self.is_active())
+        let not_bound = self.unbound_claim().map(|(_, since)| *since + timeouts.start);
+        blocked.into_iter().chain(not_started).chain(not_bound).min().filter(|_| self.is_active())
     }
 
     pub(in crate::lifecycle) fn apply_deadline(&mut self, timeouts: &Timeouts, step: &mut Step) {
@@ -100,6 +101,10 @@ impl Pod {
 
     fn start_timed_out(&self, timeouts: &Timeouts) -> PodFailure {
         let seconds = self.start_timeout(timeouts).as_secs();
+        if let Some((reason, _)) = self.unbound_claim() {
+            let message = format!("the run's claim got no volume within {seconds} s: {reason}");
+            return JobOutcome::failed(Failure::retryable("ClaimUnbound", &message)).into();
+        }
         let (_, reason) = self.calls.retry.reason().or(self.blocker_reason()).unwrap_or(self.progress());
         let message = format!("the harness did not answer within {seconds} s of the pod's placement: {reason}");
         JobOutcome::lost("StartTimeout", &message).into()

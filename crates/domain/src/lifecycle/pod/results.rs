@@ -46,6 +46,10 @@ impl Pod {
             EffectResult::PodSeen(seen) => self.observe(*seen, step),
             EffectResult::PodNotFound => self.on_not_found(spec, step),
             EffectResult::EventsRead(events) => self.on_events(events, step),
+            EffectResult::ClaimUnbound(reason) => {
+                let since = self.tracking.unbound_claim.as_ref().map_or(step.now, |earlier| earlier.1);
+                self.tracking.unbound_claim = reason.map(|reason| Box::new((reason, since)));
+            }
             EffectResult::QuotaExceeded(message) => {
                 self.wait_for_quota(&message);
                 self.on_nothing_changed(effect, step);
@@ -62,8 +66,10 @@ impl Pod {
             EffectResult::Failed(failure) | EffectResult::JobNotFound(failure) => {
                 self.record_failure(effect, failure, step);
             }
-            // These concern only the job, and its runner takes them in.
-            EffectResult::JobAccepted { .. }
+            // These concern only the job or the claim, and the runner or the run takes them in.
+            EffectResult::ClaimSeen { .. }
+            | EffectResult::ClaimNotFound
+            | EffectResult::JobAccepted { .. }
             | EffectResult::JobReported(_)
             | EffectResult::OutputSize(_)
             | EffectResult::JobEnded(_)

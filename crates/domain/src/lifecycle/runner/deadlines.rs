@@ -25,7 +25,7 @@ enum JobDeadline {
 
 impl Runner {
     /// When `maxLifetimeSeconds` is over.
-    pub(super) fn expires_at(&self) -> Option<Timestamp> {
+    pub fn expires_at(&self) -> Option<Timestamp> {
         Some(self.placement.placed_at()? + self.spec.timeouts.max_lifetime)
     }
 

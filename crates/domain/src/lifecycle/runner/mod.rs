@@ -127,6 +127,11 @@ impl Runner {
         }
     }
 
+    pub(super) fn cancel(&mut self, why: &str, step: &mut Step) {
+        self.end_jobs(step, |_, _| Some(JobOutcome::cancelled(why)));
+        self.retire(step);
+    }
+
     pub(super) fn retire(&mut self, step: &mut Step) {
         self.is_retired = true;
         self.placement.end(None, step);

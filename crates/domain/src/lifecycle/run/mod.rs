@@ -1,6 +1,8 @@
 //! A run: a sequence of jobs that share files, with one runner for each image that they use.
 
-use super::{Job, JobOutcome, Placement, Runner, StageName, Step, StopCause};
+mod persistence;
+
+use super::{Job, JobOutcome, Placement, Runner, Sandbox, StageName, Step, StopCause, Volume};
 use crate::event::EventKind;
 use crate::ids::{JobId, RunId};
 use crate::time::Timestamp;
@@ -13,20 +15,22 @@ pub enum Phase {
     Queued,
     Pending,
     Ready,
+    Paused,
     Lost,
     Terminating,
     Released,
 }
 
 impl Phase {
-    pub const ALL: [Self; 6] =
-        [Self::Queued, Self::Pending, Self::Ready, Self::Lost, Self::Terminating, Self::Released];
+    pub const ALL: [Self; 7] =
+        [Self::Queued, Self::Pending, Self::Ready, Self::Paused, Self::Lost, Self::Terminating, Self::Released];
 
     pub fn as_str(self) -> &'static str {
         match self {
             Self::Queued => "Queued",
             Self::Pending => "Pending",
             Self::Ready => "Ready",
+            Self::Paused => "Paused",
             Self::Lost => "Lost",
             Self::Terminating => "Terminating",
             Self::Released => "Released",
@@ -44,12 +48,16 @@ pub struct Run {
     pub created_at: Timestamp,
     /// The last keepalive, use of its pod, or end of a job.
     pub active_at: Timestamp,
-    /// Set while every runner is gone. A new job clears it.
+    /// Set while every runner is gone, and it has no volume. A new job clears it.
     pub ended_at: Option<Timestamp>,
     pub is_released: bool,
     /// A job with `releaseWhenDone` has ended, so the run is released when its other jobs have too.
     pub releases_when_idle: bool,
     pub runners: Vec<Runner>,
+    /// That of a persistent run, until it is released.
+    pub volume: Option<Box<Volume>>,
+    /// Set for a run that was made through E2B's API, until it is released.
+    pub sandbox: Option<Box<Sandbox>>,
 }
 
 impl Run {
@@ -65,6 +73,8 @@ impl Run {
             is_released: false,
             releases_when_idle: false,
             runners: Vec::new(),
+            volume: None,
+            sandbox: None,
         }
     }
 
@@ -72,6 +82,8 @@ impl Run {
         let any = |test: fn(&Placement) -> bool| self.current_runners().any(|runner| test(&runner.placement));
         if self.is_released {
             if self.ended_at.is_some() { Phase::Released } else { Phase::Terminating }
+        } else if self.is_paused() {
+            Phase::Paused
         } else if any(|placement| placement.failure().is_some()) {
             Phase::Lost
         } else if any(|placement| placement.stage() == StageName::Ready) {
@@ -90,7 +102,7 @@ impl Run {
 
     /// Whether a release would change anything but the run's phase.
     pub fn is_in_use(&self) -> bool {
-        self.runners.iter().any(|runner| runner.placement.is_active() || !runner.jobs.is_empty())
+        self.volume.is_some() || self.runners.iter().any(|runner| runner.placement.is_active() || !runner.jobs.is_empty())
     }
 
     pub fn runner(&self, number: u32) -> Option<&Runner> {
@@ -145,14 +157,11 @@ impl Run {
     /// Cancels the unfinished jobs, and has the pods deleted.
     pub fn release(&mut self, why: &str, step: &mut Step) {
         self.mark_released(step);
-        for runner in &mut self.runners {
-            runner.end_jobs(step, |_, _| Some(JobOutcome::cancelled(why)));
-            runner.retire(step);
-        }
+        self.runners.iter_mut().for_each(|runner| runner.cancel(why, step));
     }
 
     pub fn idle_deadline(&self) -> Option<Timestamp> {
-        let active = self.runners.iter().find(|runner| runner.placement.is_active())?;
+        let active = self.runners.iter().find(|runner| runner.placement.is_active()).filter(|_| self.sandbox.is_none())?;
         // A run that was opened without a job is idle only from when its pods are ready.
         let is_idle = self.jobs().next().is_none() && !self.runners.iter().any(Runner::is_starting);
         let since = self.runners.iter().filter_map(|it| it.placement.ready_at()).fold(self.active_at, Timestamp::max);
@@ -173,33 +182,60 @@ impl Run {
             self.active_at = step.now;
             self.releases_when_idle |= !self.is_released && step.ended_jobs.iter().any(|job| job.releases_run);
         }
+        self.reconcile_volume(step);
+        self.reconcile_sandbox(step);
         self.release_if_unused(step);
-        for runner in &mut self.runners {
-            runner.start_effect(step);
-            runner.update_job_states(step);
-        }
-        let has_ended = self.runners.iter().all(|runner| runner.placement.stage() == StageName::Gone);
+        self.start_effects(step);
+        self.runners.iter_mut().for_each(|runner| runner.update_job_states(step));
+        let has_ended = self.volume.is_none() && !self.has_runners_left();
         self.ended_at = has_ended.then(|| self.ended_at.unwrap_or(step.now));
         self.forget_old_runners();
     }
 
     pub(super) fn wake_at(&self) -> Option<Timestamp> {
-        self.runners.iter().filter_map(Runner::wake_at).chain(self.idle_deadline()).min()
+        let own = [self.idle_deadline(), self.expires_at()];
+        self.runners.iter().map(Runner::wake_at).chain(own).flatten().min()
+    }
+
+    /// When a sandbox's timeout is over, or a paused run's files are deleted.
+    pub fn expires_at(&self) -> Option<Timestamp> {
+        let of_sandbox = self.sandbox.as_ref().and_then(|sandbox| sandbox.ends_at);
+        self.volume.as_ref().and_then(|volume| volume.expires_at()).or(of_sandbox)
+    }
+
+    /// Whether any is queued, or any of its pods is not yet gone.
+    pub fn has_runners_left(&self) -> bool {
+        self.runners.iter().any(|runner| runner.placement.stage() != StageName::Gone)
+    }
+
+    fn reconcile_sandbox(&mut self, step: &mut Step) {
+        let is_ready = self.runners.iter().any(|runner| runner.placement.stage() == StageName::Ready);
+        let Some(sandbox) = &mut self.sandbox else { return };
+        sandbox.ends_at = is_ready.then(|| sandbox.ends_at.unwrap_or(step.now + sandbox.timeout));
+        match sandbox.ends_at {
+            Some(at) if at <= step.now && sandbox.pauses_at_end && self.volume.is_some() => self.pause(step),
+            Some(at) if at <= step.now => self.release("its sandbox's timeout was over", step),
+            _ => {}
+        }
     }
 
     fn mark_released(&mut self, step: &mut Step) {
         if !self.is_released {
             step.events.push(EventKind::RunReleased);
         }
-        (self.is_released, self.releases_when_idle) = (true, false);
+        (self.is_released, self.releases_when_idle, self.sandbox) = (true, false, None);
+        self.remove_volume(step);
     }
 
     fn release_if_unused(&mut self, step: &mut Step) {
         let is_done = self.releases_when_idle && self.jobs().next().is_none();
         let has_idled = self.idle_deadline().is_some_and(|deadline| deadline <= step.now);
-        if is_done || (has_idled && self.phase() != Phase::Lost) {
+        let has_expired = self.expires_at().is_some_and(|at| at <= step.now);
+        if !is_done && has_idled && self.volume.is_some() {
+            self.pause(step);
+        } else if is_done || has_expired || (has_idled && self.phase() != Phase::Lost) {
             self.release("its run was released", step);
-        } else if self.current_runners().next().is_none() {
+        } else if self.current_runners().next().is_none() && !self.is_paused() {
             // Jobs are not cancelled here. Any that is left is on a failed pod, and will end with that pod's failure.
             self.mark_released(step);
         } else if has_idled {

@@ -1,0 +1,25 @@
+//! The few fields of a PersistentVolumeClaim that edgepool reads.
+
+use serde::Deserialize;
+
+use crate::pod::{ListMetadata, Metadata};
+
+#[derive(Debug, Deserialize)]
+pub struct ClaimList {
+    pub metadata: ListMetadata,
+    pub items: Vec<Claim>,
+}
+
+#[derive(Debug, Deserialize)]
+pub struct Claim {
+    pub metadata: Metadata,
+    #[serde(default)]
+    pub status: Status,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Status {
+    /// `Pending`, `Bound` or `Lost`.
+    pub phase: String,
+}
