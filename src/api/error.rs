@@ -309,6 +309,12 @@ fn service_problem(error: &ServiceError) -> Problem {
             .header("retry-after", "5"),
         ServiceError::InvalidTicket => problem(401, "invalid_ticket")
             .remedy("Make a new one with POST /workspaces/{workspaceId}/runs/{runId}/tickets."),
+        ServiceError::UnknownSandbox(_) => problem(404, "unknown_sandbox"),
+        ServiceError::SandboxLate(..) => problem(503, "sandbox_late")
+            .remedy("To wait longer, raise the SDK's request timeout and send the header `Prefer: wait=SECONDS`."),
+        ServiceError::SandboxFailed(_) => problem(502, "sandbox_failed"),
+        ServiceError::InvalidAccessToken => problem(401, "invalid_token"),
+        ServiceError::NotOffered(_) => problem(409, "not_supported"),
         ServiceError::Admission(refusal) => admission_problem(refusal),
     }
 }

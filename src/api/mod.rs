@@ -9,6 +9,7 @@ mod connection_test;
 pub mod data;
 pub mod directory;
 pub mod documents;
+pub mod e2b;
 mod error;
 mod events;
 mod filter;

@@ -17,14 +17,14 @@ use super::data::{
 use super::error::ApiError;
 use super::message::Envelope;
 use super::routes::{ROUTES, Route};
-use super::{Body, Request, Response, sign_in};
+use super::{Body, Request, Response, e2b, sign_in};
 use crate::service::precondition::Precondition;
 use crate::service::{Permission, Workspace};
 
 /// The routes by path. A path that conflicts with another is left out, which the test below would show.
 static PATHS: LazyLock<matchit::Router<Vec<&Route>>> = LazyLock::new(|| {
     let mut by_path = BTreeMap::<_, Vec<_>>::new();
-    for route in ROUTES {
+    for route in ROUTES.iter().chain(e2b::ROUTES) {
         by_path.entry(route.path).or_default().push(route);
     }
     let mut router = matchit::Router::new();
@@ -110,7 +110,7 @@ fn find(method: &Method, path: &str) -> Result<(&'static Route, Parameters), Api
 
 #[test]
 fn every_route_is_found_by_its_path() {
-    for route in ROUTES {
+    for route in ROUTES.iter().chain(e2b::ROUTES) {
         let (found, _) = find(&route.method, &format!("/workspaces/a{}", route.path)).unwrap();
         assert!(std::ptr::eq(found, route), "{} {}", route.method, route.path);
     }

@@ -1,6 +1,7 @@
 //! Every route of a workspace: who may call it, the service that it uses, and its handler.
 //!
-//! Those whose bytes the gateway carries are in `data/routes.rs`, and the one that needs no token is in `sign_in.rs`.
+//! Those whose bytes the gateway carries are in `data/routes.rs`, the one that needs no token is in `sign_in.rs`, and
+//! E2B's are in `e2b/`.
 
 use futures_util::future::LocalBoxFuture;
 use http::Method;
@@ -31,9 +32,11 @@ macro_rules! route {
         route!(@ $method, $path, $permission, |workspace, call| Box::pin(async move { $handler(&workspace.$service, &call) }))
     };
     (@ $method:ident, $path:literal, $permission:ident, $handler:expr) => {
-        Route { method: Method::$method, path: $path, permission: Permission::$permission, handler: $handler }
+        Route { method: http::Method::$method, path: $path, permission: Permission::$permission, handler: $handler }
     };
 }
+
+pub(super) use route;
 
 pub static ROUTES: &[Route] = &[
     route!(PUT "", Admin, workspaces, workspaces::create),

@@ -140,7 +140,7 @@ pub fn open_run(
     let is_new = change.before.as_ref().and_then(|before| before.run()?.runner(number)).is_none();
     if let Some(run) = change.after.run_mut() {
         run.active_at = change.step.now;
-        run.sandbox = request.sandbox.clone().map(Box::new).or(run.sandbox.take());
+        run.sandbox = run.sandbox.take().or_else(|| request.sandbox.clone().map(Box::new));
         if let Some(runner) = run.runner_mut(number) {
             runner.is_opened = true;
             runner.spec.timeouts.queue = request.queue_timeout.filter(|_| is_new).unwrap_or(runner.spec.timeouts.queue);

@@ -1,6 +1,7 @@
 //! The stateless Worker in front of the Durable Objects. It answers a request itself, forwards it unread, or carries its
 //! bytes to and from a run's harness.
 
+mod e2b;
 mod harness;
 mod location;
 mod object;
@@ -18,12 +19,14 @@ pub use self::transfer::{Incoming, transfer};
 use crate::api::admission::protocol::{self, ProtocolError};
 use crate::api::data::DataPath;
 use crate::api::documents::DOCUMENTS;
-use crate::api::{ApiError, Envelope, Query, Request, Response, split_workspace_path};
+use crate::api::{self, ApiError, Envelope, Query, Request, Response, split_workspace_path};
 use crate::config::Settings;
 
 const ALLOWED_METHODS: &str = "GET, HEAD, PUT, POST, DELETE, PATCH";
 const ALLOWED_HEADERS: &str = "Content-Type, Authorization, X-Personal-Password, X-Connection-Id, X-Request-Id, \
     Mcp-Protocol-Version, Range, If-Match, If-None-Match";
+/// A file's metadata travels in headers that its caller names. The wildcard does not cover `Authorization`.
+const E2B_HEADERS: &str = "Authorization, *";
 
 pub enum Destination {
     Workspace(WorkspaceId),
@@ -46,7 +49,7 @@ pub fn destination(request: &Request) -> Destination {
     let wants_output = || Query::parse(&request.query).flag("output").is_ok_and(|flag| flag);
     match split_workspace_path(path) {
         _ if method == Method::OPTIONS && !is_for_port => Destination::Here,
-        Ok((id, _)) if data_path.is_some() => Destination::Harness(id),
+        Ok((id, _)) if data_path.is_some() || api::e2b::path_of(path).is_some() => Destination::Harness(id),
         Ok((id, "/jobs")) if method == Method::POST && wants_output() => Destination::Harness(id),
         Ok((id, "")) if matches!(*method, Method::PUT | Method::DELETE) => Destination::WorkspaceThenDirectory(id),
         Ok((id, _)) => Destination::Workspace(id),
@@ -60,9 +63,10 @@ pub fn destination(request: &Request) -> Destination {
 pub fn answer(request: &Request, settings: &Settings, random: [u8; 16]) -> Response {
     let envelope = Envelope::new(request, settings, || random);
     let reply = match (&request.method, request.path.as_str()) {
-        (&Method::OPTIONS, _) => Ok(Response::empty(204)
+        (&Method::OPTIONS, path) => Ok(Response::empty(204)
             .header("access-control-allow-methods", ALLOWED_METHODS)
-            .header("access-control-allow-headers", ALLOWED_HEADERS)),
+            .header("access-control-allow-headers", api::e2b::path_of(path).map_or(ALLOWED_HEADERS, |_| E2B_HEADERS))),
+        (_, "/files") => Ok(api::e2b::error::signed_url_refusal()),
         (method, path) => match DOCUMENTS.iter().find(|(known, _)| *known == path) {
             Some((_, respond)) if matches!(*method, Method::GET | Method::HEAD) => Ok(respond(request, settings)),
             Some(_) => Err(ApiError::WrongMethod("GET".to_owned())),

@@ -60,7 +60,7 @@ impl<R: Runtime> Transfer<R> {
     /// Calls one of the object's ordinary routes. A success is left unread.
     pub(super) async fn forward(&self, request: FetchRequest, body: Option<R::Body>) -> Result<Reply<R>, Answer> {
         let mut headers = vec![("x-request-id".to_owned(), self.request_id.clone())];
-        headers.extend(self.header("authorization").map(|token| ("authorization".to_owned(), token.to_owned())));
+        headers.extend(self.authorization.clone().map(|token| ("authorization".to_owned(), token)));
         let reply = self.runtime.call_object(FetchRequest { headers, ..request }, body).await;
         let reply = reply.map_err(|NetworkError(cause)| self.unavailable(&cause))?;
         if reply.status < 300 { Ok(reply) } else { Err(self.read_whole(reply).await?) }

@@ -7,15 +7,17 @@ use futures_channel::oneshot;
 use futures_util::FutureExt;
 use futures_util::future::{Either, select};
 use host::outbound::Answer;
-use host::{FetchRequest, Headers, header};
+use host::{Headers, header};
 use http::Method;
 use protocol::data::{FILE_SIZE_HEADER, PORT_REQUEST_HEADER, QUERY_HEADER};
 use serde_json::Value;
 
+use super::e2b::credential_header;
 use super::runtime::{Close, Content, Reply, Runtime};
 use super::{harness, port};
 use crate::api::data::DataPath;
 use crate::api::data::messages::{Decision, Exchange, Grant, GrantRequest, Lease};
+use crate::api::e2b::path_of;
 use crate::api::{ApiError, Envelope, HarnessError, Request, Response};
 use crate::config::Settings;
 
@@ -35,25 +37,35 @@ pub(super) struct Transfer<R> {
     pub runtime: R,
     pub head: Request,
     pub request_id: String,
-    headers: Headers,
+    pub headers: Headers,
+    /// What the object gets as the caller's `Authorization`.
+    pub authorization: Option<String>,
 }
 
 /// Answers a request whose destination is [`super::Destination::Harness`].
 pub async fn transfer<R: Runtime>(runtime: R, request: Incoming<R>, settings: &Settings, random: [u8; 16]) -> Reply<R> {
     let Incoming { head, headers, body } = request;
     let envelope = Envelope::new(&head, settings, || random);
-    let transfer = Rc::new(Transfer { runtime, head, request_id: envelope.request_id.clone(), headers });
+    let authorization = match path_of(&head.path) {
+        Some(path) => header(&headers, credential_header(path)).map(|token| format!("Bearer {token}")),
+        None => header(&headers, "authorization").map(str::to_owned),
+    };
+    let transfer = Rc::new(Transfer { runtime, head, request_id: envelope.request_id.clone(), headers, authorization });
     // If the caller left and no task were running, the runtime would abandon this future with its memory.
     let (_serving, served) = oneshot::channel::<()>();
     transfer.runtime.spawn(Box::pin(served.map(drop)));
-    let serve = async {
-        match DataPath::parse(&transfer.head.path) {
-            Some(_) => transfer.serve(body).await,
-            None => transfer.dispatch_and_follow(body).await,
-        }
+    let reply = if let Some(path) = path_of(&transfer.head.path) {
+        Box::pin(transfer.serve_e2b(path, body, random)).await
+    } else {
+        let serve = async {
+            match DataPath::parse(&transfer.head.path) {
+                Some(_) => transfer.serve(body).await,
+                None => transfer.dispatch_and_follow(body).await,
+            }
+        };
+        transfer.while_connected(serve).await.map(|served| served.unwrap_or_else(Reply::from))
     };
-    let unread = || Ok(Reply { status: CALLER_LEFT, headers: Vec::new(), content: Content::Empty });
-    let mut reply = transfer.while_connected(serve).await.unwrap_or_else(unread).unwrap_or_else(Reply::from);
+    let mut reply = reply.unwrap_or(Reply { status: CALLER_LEFT, headers: Vec::new(), content: Content::Empty });
     let own = envelope.wrap(Response::empty(reply.status)).headers;
     reply.headers.retain(|(name, _)| own.iter().all(|(own_name, _)| own_name != name));
     reply.headers.extend(own.into_iter().map(|(name, value)| (name.to_owned(), value)));
@@ -123,12 +135,7 @@ impl<R: Runtime> Transfer<R> {
 
     /// Fails unless the harness itself answers with a success.
     pub(super) async fn call_harness(&self, grant: &Grant, body: Option<R::Body>) -> Result<Reply<R>, Answer> {
-        let request = FetchRequest {
-            headers: grant.headers.clone(),
-            binding: grant.binding.clone(),
-            ..FetchRequest::new(grant.method.parse().unwrap_or_default(), grant.url.clone())
-        };
-        let call = async { harness::check(self.runtime.fetch(request, body).await, &grant.headers).await };
+        let call = async { harness::check(self.runtime.fetch(grant.request(), body).await, &grant.headers).await };
         self.while_leased(&grant.lease, call).await?.map_err(|error| self.harness_failed(error))
     }
 
@@ -199,7 +206,7 @@ impl<R: Runtime> Transfer<R> {
         Ok(body)
     }
 
-    fn harness_failed(&self, error: HarnessError) -> Answer {
+    pub(super) fn harness_failed(&self, error: HarnessError) -> Answer {
         // A refusal is about the caller's own request, and may name their files.
         if !matches!(error, HarnessError::Refused(_)) {
             self.log("transfer_failed", &error.to_string());

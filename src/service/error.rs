@@ -103,6 +103,17 @@ pub enum ServiceError {
     #[error("the ticket is damaged or has expired, or its token or its pod is no longer there")]
     InvalidTicket,
 
+    #[error("The sandbox was not found: {}", .0.as_deref().unwrap_or("it was killed or reached its end of life"))]
+    UnknownSandbox(Option<String>),
+    #[error("the sandbox was not ready within {0} s: {1}")]
+    SandboxLate(u64, String),
+    #[error("the sandbox did not start: {0}")]
+    SandboxFailed(String),
+    #[error("the access token is not this sandbox's, or the token that it was made with is revoked or has expired")]
+    InvalidAccessToken,
+    #[error("edgepool does not support {0}")]
+    NotOffered(&'static str),
+
     #[error(transparent)]
     Admission(#[from] Refusal),
 }

@@ -32,13 +32,22 @@ const SHORT_JOB_TIME: Duration = Duration::from_millis(50);
 /// What the gateway wants to send to a harness.
 pub struct HarnessCall {
     pub method: Method,
-    pub path: &'static str,
+    /// It holds no text of a caller's.
+    pub path: String,
     /// The job that it is about. The backend decides which id the query has for it.
     pub job: Option<JobId>,
     /// The rest of the query, each as a percent-encoded `name=value`.
     pub parameters: Vec<String>,
+    /// It starts a process, which gets the run's variables.
+    pub needs_variables: bool,
     /// What the event log says of it.
     pub event: Option<EventKind>,
+}
+
+impl HarnessCall {
+    pub fn new(method: Method, path: &str) -> Self {
+        Self { method, path: path.to_owned(), job: None, parameters: Vec::new(), needs_variables: false, event: None }
+    }
 }
 
 /// It holds the cluster's or the pool's credentials, so it must never reach a caller.
@@ -83,7 +92,7 @@ impl Grants {
         Self { host, engine, tokens, runs, jobs }
     }
 
-    /// For files and ports. Resumes a paused run, and waits up to `wait` for its pod to answer.
+    /// For files, terminals and ports. Resumes a paused run, and waits up to `wait` for its pod to answer.
     pub async fn for_run(
         &self,
         caller: &Caller,
@@ -101,25 +110,6 @@ impl Grants {
             Ok(is_ready(runner).then(|| runner.clone()))
         });
         self.grant(caller, id, &ready.await?.ok_or(ServiceError::RunNotReady)?, call).await
-    }
-
-    /// As [`Self::for_run`], with the run's variables.
-    pub async fn for_terminal(
-        &self,
-        caller: &Caller,
-        id: &RunId,
-        image: Option<&str>,
-        wait: Duration,
-        call: HarnessCall,
-    ) -> Result<Grant, ServiceError> {
-        let mut grant = self.for_run(caller, id, image, wait, call).await?;
-        let Variables { mut env, secret_env } = self.engine.read(|state| Ok(state.variables(id)))??;
-        env.extend(secret_env);
-        if !env.is_empty() {
-            let json = serde_json::to_vec(&env).unwrap_or_default();
-            grant.request.headers.push((ENV_HEADER.to_owned(), BASE64_URL_SAFE_NO_PAD.encode(json)));
-        }
-        Ok(grant)
     }
 
     /// For input and signals. Waits up to `wait` for the job to start.
@@ -191,14 +181,22 @@ impl Grants {
         let name = runner.placement.name().to_owned();
         let job = call.job.map(|job| format!("job={}", encode_component(&backend.posted_id(&job))));
         let query = job.into_iter().chain(call.parameters).collect::<Vec<_>>().join("&");
-        let target = if query.is_empty() { call.path.to_owned() } else { format!("{}?{query}", call.path) };
-        let request = backend.harness_request(&name, call.method, &target).await?;
+        let target = if query.is_empty() { call.path } else { format!("{}?{query}", call.path) };
+        let mut request = backend.harness_request(&name, call.method, &target).await?;
+        request.headers.extend(call.needs_variables.then(|| self.variables_header(id)).transpose()?.flatten());
         self.keep_alive(caller, &runs::current(&self.engine, id)?, runner.spec.timeouts.idle)?;
         if let Some(kind) = call.event {
             let event = Event { run: Some(id.clone()), ..Event::by(&caller.actor(), self.host.now(), kind) };
             self.engine.commit(Vec::new(), &[event])?;
         }
         Ok(Grant { request, lease: Lease { token: caller.hash.0, run: id.clone(), name } })
+    }
+
+    fn variables_header(&self, id: &RunId) -> Result<Option<(String, String)>, ServiceError> {
+        let Variables { mut env, secret_env } = self.engine.read(|state| Ok(state.variables(id)))??;
+        env.extend(secret_env);
+        let json = serde_json::to_vec(&env).ok().filter(|_| !env.is_empty());
+        Ok(json.map(|json| (ENV_HEADER.to_owned(), BASE64_URL_SAFE_NO_PAD.encode(json))))
     }
 
     /// A token that may only read does not keep a pod running.

@@ -17,6 +17,8 @@ pub mod logs;
 pub mod metrics;
 pub mod new_job;
 pub mod new_run;
+pub mod new_sandbox;
+pub mod sandboxes;
 pub mod precondition;
 pub mod removal;
 pub mod runs;

@@ -1,4 +1,5 @@
 //! Tickets: short-lived links to a terminal or a port, for a browser, which cannot set headers on a link or a WebSocket.
+//! A sandbox's access token is made in the same way.
 //!
 //! A ticket is its own record, sealed with `SECRETS_KEY`, so only the event of its creation is stored.
 
@@ -14,6 +15,7 @@ use domain::input::Invalid;
 use domain::time::Timestamp;
 use host::Host;
 use host::secret::{Keyring, Sealed, TokenHash};
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::grants::usable_runner;
@@ -52,7 +54,7 @@ pub struct Destination {
 #[derive(PartialEq, Serialize, Deserialize)]
 struct Generation(Timestamp, u32);
 
-/// The destination, and the time when the ticket expires. The token's hash is sealed in front of it.
+/// The destination, and the time when the ticket expires.
 type Record = (Destination, Generation, Timestamp);
 
 pub struct Tickets {
@@ -92,33 +94,56 @@ impl Tickets {
         let expires_at = caller.within_own_life(self.host.now() + Duration::from_secs(seconds.into()));
         let (image, generation) = self.find_pod(id, request.image.as_deref())?;
         let record: Record = (Destination { run: id.clone(), image, port: request.port }, generation, expires_at);
-        let plain = [caller.hash.0.as_slice(), &serde_json::to_vec(&record).unwrap_or_default()].concat();
-        let (keyring, context) = self.sealing()?;
+        let ticket = self.seal("ticket", caller, &record)?;
         let created = EventKind::TicketCreated { port: request.port.map(NonZeroU16::get) };
         let event = Event { run: Some(id.clone()), ..Event::by(&caller.actor(), self.host.now(), created) };
         self.engine.commit(Vec::new(), &[event])?;
-        Ok((BASE64_URL_SAFE_NO_PAD.encode(keyring.seal(&context, &plain, self.host.random()).0), expires_at))
+        Ok((ticket, expires_at))
     }
 
     /// Whoever has the ticket acts as the token that made it, for that one destination.
     pub fn redeem(&self, ticket: &str) -> Result<(Caller, Destination), ServiceError> {
-        let (keyring, context) = self.sealing()?;
-        let open = || {
-            let plain = keyring.open(&context, &Sealed(BASE64_URL_SAFE_NO_PAD.decode(ticket).ok()?)).ok()?;
-            let (hash, record) = plain.split_first_chunk()?;
-            Some((TokenHash(*hash), serde_json::from_slice::<Record>(record).ok()?))
-        };
-        let valid = open().filter(|(_, (.., expires_at))| self.host.now() < *expires_at);
-        let (hash, (destination, generation, _)) = valid.ok_or(ServiceError::InvalidTicket)?;
-        let caller = self.tokens.authenticate_hash(hash).map_err(|error| match error {
-            ServiceError::Unauthenticated => ServiceError::InvalidTicket,
-            other => other,
-        })?;
+        let valid = self.open::<Record>("ticket", ticket)?.filter(|(_, (.., expires_at))| self.host.now() < *expires_at);
+        let (caller, (destination, generation, _)) = valid.ok_or(ServiceError::InvalidTicket)?;
         match self.find_pod(&destination.run, Some(&destination.image)) {
             Ok((_, current)) if current == generation => Ok((caller, destination)),
             // The run has started again, with or without a pod of that image.
             Ok(_) | Err(ServiceError::Invalid(_)) => Err(ServiceError::InvalidTicket),
             Err(error) => Err(error),
+        }
+    }
+
+    /// It lasts as long as the caller's token does.
+    pub fn create_access_token(&self, caller: &Caller, sandbox: &RunId) -> Result<String, ServiceError> {
+        caller.require_for(Permission::Dispatch, sandbox)?;
+        self.seal("sandbox", caller, sandbox)
+    }
+
+    /// Whoever has the access token acts as the token that made it. Use that caller for this sandbox only.
+    pub fn redeem_access_token(&self, token: &str, sandbox: &RunId) -> Result<Caller, ServiceError> {
+        let opened = self.open::<RunId>("sandbox", token)?.filter(|(_, own)| own == sandbox);
+        Ok(opened.ok_or(ServiceError::InvalidAccessToken)?.0)
+    }
+
+    /// The hash of the caller's token is sealed in front of the record.
+    fn seal(&self, purpose: &str, caller: &Caller, record: &impl Serialize) -> Result<String, ServiceError> {
+        let (keyring, context) = self.sealing(purpose)?;
+        let plain = [caller.hash.0.as_slice(), &serde_json::to_vec(record).unwrap_or_default()].concat();
+        Ok(BASE64_URL_SAFE_NO_PAD.encode(keyring.seal(&context, &plain, self.host.random()).0))
+    }
+
+    /// `None` if it is damaged, or its token is no longer valid.
+    fn open<T: DeserializeOwned>(&self, purpose: &str, text: &str) -> Result<Option<(Caller, T)>, ServiceError> {
+        let (keyring, context) = self.sealing(purpose)?;
+        let open = || {
+            let plain = keyring.open(&context, &Sealed(BASE64_URL_SAFE_NO_PAD.decode(text).ok()?)).ok()?;
+            let (hash, record) = plain.split_first_chunk()?;
+            Some((TokenHash(*hash), serde_json::from_slice(record).ok()?))
+        };
+        let Some((hash, record)) = open() else { return Ok(None) };
+        match self.tokens.authenticate_hash(hash) {
+            Err(ServiceError::Unauthenticated) => Ok(None),
+            caller => Ok(Some((caller?, record))),
         }
     }
 
@@ -129,9 +154,9 @@ impl Tickets {
     }
 
     /// The context keeps a ticket from opening in another workspace, or in a later one of the same id.
-    fn sealing(&self) -> Result<(&Keyring, String), ServiceError> {
+    fn sealing(&self, purpose: &str) -> Result<(&Keyring, String), ServiceError> {
         let keyring = self.settings.keyring.as_ref().map_err(Clone::clone)?;
         let workspace = self.row.existing()?.ok_or(ServiceError::InvalidTicket)?;
-        Ok((keyring, format!("{}/{}/ticket", workspace.id, workspace.owner_label)))
+        Ok((keyring, format!("{}/{}/{purpose}", workspace.id, workspace.owner_label)))
     }
 }

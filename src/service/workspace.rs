@@ -19,6 +19,7 @@ use super::logs::Logs;
 use super::metrics::Metrics;
 use super::removal::Removal;
 use super::runs::Runs;
+use super::sandboxes::Sandboxes;
 use super::saved_output::SavedOutputs;
 use super::setup::Setup;
 use super::sign_in_codes::SignInCodes;
@@ -51,8 +52,9 @@ pub struct Workspace {
     pub runs: Rc<Runs>,
     pub logs: Logs,
     pub outputs: SavedOutputs,
-    pub grants: Grants,
-    pub tickets: Tickets,
+    pub grants: Rc<Grants>,
+    pub tickets: Rc<Tickets>,
+    pub sandboxes: Sandboxes,
     pub stats: Stats,
     pub metrics: Metrics,
     pub drains: Drains,
@@ -96,6 +98,8 @@ impl Workspace {
         let applies = Rc::new(Applies::new(outbound.clone(), engine.clone(), connections.clone()));
         let runs = Rc::new(Runs::new(host.clone(), store.clone(), engine.clone()));
         let jobs = Rc::new(Jobs::new(host.clone(), store.clone(), log.clone(), engine.clone(), runs.clone()));
+        let grants = Rc::new(Grants::new(host.clone(), engine.clone(), tokens.clone(), runs.clone(), jobs.clone()));
+        let tickets = Rc::new(Tickets::new(host.clone(), settings.clone(), row.clone(), engine.clone(), tokens.clone()));
         let workspace = Rc::new(Self {
             uploads: Uploads::new(host.clone()),
             workspaces: Workspaces::new(host.clone(), row.clone(), tokens.clone(), removal),
@@ -111,8 +115,7 @@ impl Workspace {
             sign_in_codes: SignInCodes::new(host.clone(), store.clone(), row.clone(), tokens.clone()),
             connection_changes: ConnectionChanges::new(connections.clone(), connection_tests.clone()),
             setup: Setup::new(outbound, applies.clone(), connections.clone(), connection_tests.clone()),
-            grants: Grants::new(host.clone(), engine.clone(), tokens.clone(), runs.clone(), jobs.clone()),
-            tickets: Tickets::new(host.clone(), settings.clone(), row.clone(), engine.clone(), tokens.clone()),
+            sandboxes: Sandboxes::new(host.clone(), store.clone(), engine.clone(), runs.clone(), grants.clone(), tickets.clone()),
             logs: Logs::new(host.clone(), store.clone(), engine.clone()),
             stats: Stats::new(host.clone(), store.clone(), engine.clone()),
             metrics: Metrics::new(host.clone(), store.clone(), engine.clone()),
@@ -128,6 +131,8 @@ impl Workspace {
             connection_tests,
             jobs,
             runs,
+            grants,
+            tickets,
             applies,
             engine,
             alarm,

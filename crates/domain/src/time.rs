@@ -23,8 +23,16 @@ impl Timestamp {
 
     /// Such as `2026-01-02T03:04:05Z`.
     pub fn rfc3339(self) -> String {
-        let time = chrono::DateTime::from_timestamp_millis(self.0).unwrap_or_default();
-        time.to_rfc3339_opts(chrono::SecondsFormat::Secs, true)
+        self.format(chrono::SecondsFormat::Secs)
+    }
+
+    /// Such as `2026-01-02T03:04:05.678Z`.
+    pub fn rfc3339_millis(self) -> String {
+        self.format(chrono::SecondsFormat::Millis)
+    }
+
+    fn format(self, seconds: chrono::SecondsFormat) -> String {
+        chrono::DateTime::from_timestamp_millis(self.0).unwrap_or_default().to_rfc3339_opts(seconds, true)
     }
 }
 

@@ -25,6 +25,10 @@ pub fn event_of(route: &Route, query: &Query, job: Option<JobId>) -> Option<Even
         (_, FILES_PATH) if route.method == Some(Method::DELETE) => FileAction::Delete,
         _ => return None,
     };
+    Some(file_event(action, query))
+}
+
+pub fn file_event(action: FileAction, query: &Query) -> EventKind {
     let path = |name| query.text(name).map(|path| excerpt(path, MAX_PATH_CHARS));
-    Some(EventKind::FileAccessed { action, path: path("path").unwrap_or_else(|| ".".to_owned()), to: path("to") })
+    EventKind::FileAccessed { action, path: path("path").unwrap_or_else(|| ".".to_owned()), to: path("to") }
 }

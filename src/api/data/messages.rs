@@ -2,7 +2,7 @@
 //!
 //! The gateway forwards only paths under `/workspaces/`, so no caller can reach the two routes here.
 
-use host::Headers;
+use host::{FetchRequest, Headers};
 use serde::{Deserialize, Serialize};
 
 pub use crate::service::grants::Lease;
@@ -44,6 +44,13 @@ pub struct Grant {
     pub binding: Option<String>,
     pub lease: Lease,
     pub exchange: Exchange,
+}
+
+impl Grant {
+    pub fn request(&self) -> FetchRequest {
+        let request = FetchRequest::new(self.method.parse().unwrap_or_default(), self.url.clone());
+        FetchRequest { headers: self.headers.clone(), binding: self.binding.clone(), ..request }
+    }
 }
 
 /// What goes to the harness and comes back.

@@ -1,6 +1,6 @@
 //! The object's side of output, input, files, terminals and ports. It decides; the gateway carries the bytes.
 
-mod audit;
+pub(super) mod audit;
 pub mod messages;
 pub(super) mod routes;
 
@@ -21,7 +21,7 @@ pub use self::routes::{DataPath, loggable};
 use self::routes::{FLAGS, Kind, PORT, Route, TERMINAL};
 use super::call::{Call, Query, Reply};
 use super::jobs::{MAX_WAIT_SECONDS, own_view};
-use super::{ApiError, Request, Response};
+use super::{ApiError, Request, Response, e2b};
 use crate::service::grants::{self, HarnessCall, OutputSource};
 use crate::service::precondition::Precondition;
 use crate::service::uploads::Upload;
@@ -37,7 +37,10 @@ pub(super) async fn serve(workspace: &Workspace, mut request: Request, request_i
         return Ok(Response::empty(204));
     }
     let asked: GrantRequest = read(workspace, &mut request).await?;
-    let decision = Box::pin(authorise(workspace, &asked, request.bearer_token(), request_id)).await;
+    let decision = match e2b::path_of(&asked.path) {
+        Some(path) => Box::pin(e2b::authorise(workspace, &asked, path, request.bearer_token())).await,
+        None => Box::pin(authorise(workspace, &asked, request.bearer_token(), request_id)).await,
+    };
     // As on the other routes, a successful read gets no line. A WebSocket is more than a read.
     if asked.method != "GET" || asked.is_websocket || decision.is_err() {
         let (path, error) = (loggable(&asked.path), decision.as_ref().err().map(ToString::to_string));
@@ -130,7 +133,7 @@ impl Asked<'_> {
 
         let method = if self.head.is_websocket { Method::GET } else { Method::POST };
         let call =
-            HarnessCall { method, path: self.route.harness_path, job: None, parameters: Vec::new(), event: None };
+            HarnessCall::new(method, self.route.harness_path);
         let (run, wait) = (self.call.parameter("runId")?, Duration::from_secs(MAX_WAIT_SECONDS));
         let grant = self.workspace.grants.for_run(&self.call.caller, &run, image, wait, call).await?;
         Ok(granted(grant, Exchange::Port { port, target }))
@@ -150,10 +153,7 @@ impl Asked<'_> {
             grants.for_job(caller, &job, wait, self.harness_call(Some(&job))?).await?
         } else {
             let (run, call): (RunId, _) = (self.call.parameter("runId")?, self.harness_call(None)?);
-            match kind {
-                Kind::Terminal => grants.for_terminal(caller, &run, image, wait, call).await?,
-                _ => grants.for_run(caller, &run, image, wait, call).await?,
-            }
+            grants.for_run(caller, &run, image, wait, call).await?
         };
         if grant.request.method == Method::POST {
             let media_type = if kind == Kind::Upload { "application/octet-stream" } else { "application/json" };
@@ -167,10 +167,7 @@ impl Asked<'_> {
     }
 
     fn harness_call(&self, job: Option<&JobId>) -> Result<HarnessCall, Invalid> {
-        // Reading the query replaces such bytes, which would name another file.
-        if percent_decode_str(&self.head.query).decode_utf8().is_err() {
-            return Err(Invalid::at("query", "is not percent-encoded UTF-8"));
-        }
+        check_query(&self.head.query)?;
         let mut parameters = Vec::new();
         for name in self.route.parameters {
             let Some(text) = self.call.query.text(name) else { continue };
@@ -181,11 +178,18 @@ impl Asked<'_> {
         // The Role allows no PUT on the pod proxy.
         let method = self.route.method.clone().filter(|method| method != Method::PUT).unwrap_or(Method::POST);
         let event = audit::event_of(self.route, &self.call.query, job.cloned());
-        Ok(HarnessCall { method, path: self.route.harness_path, job: job.cloned(), parameters, event })
+        let needs_variables = self.route.kind == Kind::Terminal;
+        Ok(HarnessCall { job: job.cloned(), parameters, needs_variables, event, ..HarnessCall::new(method, self.route.harness_path) })
     }
 }
 
-fn granted(grants::Grant { request, lease }: grants::Grant, exchange: Exchange) -> Decision {
+/// Reading the query replaces bytes that are not UTF-8, which would name another file.
+pub(super) fn check_query(query: &str) -> Result<(), Invalid> {
+    let text = percent_decode_str(query).decode_utf8();
+    text.map(drop).map_err(|_| Invalid::at("query", "is not percent-encoded UTF-8"))
+}
+
+pub(super) fn granted(grants::Grant { request, lease }: grants::Grant, exchange: Exchange) -> Decision {
     let host::FetchRequest { method, url, headers, binding, .. } = request;
     Decision::Granted(Grant { method: method.to_string(), url, headers, binding, lease, exchange })
 }
