@@ -38,6 +38,10 @@ fn permission(verb: Verb) -> (&'static str, &'static str) {
         Verb::Delete => ("delete", "pods"),
         Verb::Log => ("get", "pods/log"),
         Verb::Events => ("list", "events"),
+        Verb::CreateClaim => ("create", "persistentvolumeclaims"),
+        Verb::GetClaim => ("get", "persistentvolumeclaims"),
+        Verb::ListClaims => ("list", "persistentvolumeclaims"),
+        Verb::DeleteClaim => ("delete", "persistentvolumeclaims"),
         Verb::Health | Verb::Channel | Verb::Read | Verb::Output => ("get", "pods/proxy"),
         Verb::Send => ("create", "pods/proxy"),
         Verb::Stop | Verb::RemoveFolder => ("delete", "pods/proxy"),
@@ -73,6 +77,9 @@ impl Cluster {
             Verb::List => return self.list(call),
             Verb::Watch => return self.watch(call),
             Verb::Events => return self.events(call),
+            Verb::CreateClaim | Verb::GetClaim | Verb::ListClaims | Verb::DeleteClaim => {
+                return self.answer_about_claims(call, || request.json());
+            }
             _ => {}
         }
         let Some(id) = self.find(&call.namespace, &call.pod) else {
@@ -149,7 +156,11 @@ impl Cluster {
     }
 
     fn events(&self, call: &Call) -> Served {
-        let name = call.query["fieldSelector"].strip_prefix("involvedObject.kind=Pod,involvedObject.name=").unwrap();
+        let (kind, name) = call.query["fieldSelector"].split_once(",involvedObject.name=").unwrap();
+        if kind == "involvedObject.kind=PersistentVolumeClaim" {
+            return self.claim_events(call, name);
+        }
+        assert_eq!(kind, "involvedObject.kind=Pod");
         let state = self.state();
         let pods = state.pods.iter().filter(|pod| pod.namespace == call.namespace && pod.name == name);
         let items = pods

@@ -70,7 +70,7 @@ impl Cluster {
             if cluster.pod(id).placed_at.is_some() {
                 return;
             }
-            if cluster.state().are_nodes_full {
+            if !cluster.has_usable_claim(id) || cluster.state().are_nodes_full {
                 return cluster.set_stage(id, Stage::Unschedulable);
             }
             cluster.state().pods[id].placed_at = Some(cluster.clock.now());
@@ -144,6 +144,7 @@ impl Cluster {
             self.state().pods[id].terminating_since.get_or_insert(self.clock.now());
             self.publish(id, "DELETED");
             self.state().pods[id].gone_at = Some(self.clock.now());
+            self.finalize_claims();
         }
     }
 

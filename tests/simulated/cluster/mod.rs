@@ -3,6 +3,7 @@
 
 mod apiserver;
 mod channel;
+mod claims;
 mod harness;
 mod kubelet;
 pub mod oauth;
@@ -18,6 +19,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 pub use channel::ChannelEnd;
+pub use claims::{Claim, NO_CLASS};
 use domain::time::Timestamp;
 pub use harness::{HarnessBehaviour, LISTS};
 pub use pod::{Boot, Death, NO_ROOM, Pod};
@@ -41,6 +43,10 @@ pub type PodId = usize;
 pub struct State {
     /// Every pod ever created, deleted ones included.
     pub pods: Vec<Pod>,
+    /// Every claim ever created, deleted ones included.
+    pub claims: Vec<Claim>,
+    /// New claims are never bound.
+    pub lacks_storage_class: bool,
     /// Every start of a job on the manifest pool, with the job's id.
     pub pool_jobs: Vec<(String, harness::Job)>,
     pub calls: Vec<Call>,

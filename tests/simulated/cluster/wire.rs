@@ -29,6 +29,10 @@ pub enum Verb {
     Delete,
     Log,
     Events,
+    CreateClaim,
+    GetClaim,
+    ListClaims,
+    DeleteClaim,
     Review,
     Health,
     /// The request that opens a channel.
@@ -99,6 +103,7 @@ pub struct Call {
     /// The pod's name and the job's id, where the request has them.
     pub pod: String,
     pub job: String,
+    pub claim: String,
     pub query: BTreeMap<String, String>,
     pub token: String,
     pub is_on_channel: bool,
@@ -131,6 +136,7 @@ impl Call {
         let text = |value: &serde_json::Value| value.as_str().unwrap_or_default().to_owned();
         let mut pod =
             below.get(1).filter(|_| address != POOL_URL).map_or("", |name| name.trim_end_matches(":8080")).to_owned();
+        let mut claim = if let ["persistentvolumeclaims", _] = below { std::mem::take(&mut pod) } else { String::new() };
         let mut job = match below {
             [.., "proxy", "jobs", id] => cleaned(&percent_decode_str(id).decode_utf8_lossy()),
             [.., "jobs", id] => percent_decode_str(id).decode_utf8_lossy().into_owned(),
@@ -146,6 +152,13 @@ impl Call {
             ("GET", ["pods", _]) => Verb::Get,
             ("DELETE", ["pods", _]) => Verb::Delete,
             ("GET", ["pods", _, "log"]) => Verb::Log,
+            ("POST", ["persistentvolumeclaims"]) => {
+                claim = text(&request.json()["metadata"]["name"]);
+                Verb::CreateClaim
+            }
+            ("GET", ["persistentvolumeclaims"]) => Verb::ListClaims,
+            ("GET", ["persistentvolumeclaims", _]) => Verb::GetClaim,
+            ("DELETE", ["persistentvolumeclaims", _]) => Verb::DeleteClaim,
             ("GET", ["events"]) => Verb::Events,
             ("GET", ["pods", _, "proxy", "health"]) => Verb::Health,
             ("POST", ["pods", _, "proxy", "jobs"] | ["jobs"]) => {
@@ -165,7 +178,7 @@ impl Call {
             _ => Verb::Other,
         };
         let token = identity(request.header("authorization").unwrap_or_default().trim_start_matches("Bearer "));
-        let precondition = (verb == Verb::Delete).then(|| text(&request.json()["preconditions"]["uid"]));
+        let precondition = matches!(verb, Verb::Delete | Verb::DeleteClaim).then(|| text(&request.json()["preconditions"]["uid"]));
         Self {
             at,
             address,
@@ -174,6 +187,7 @@ impl Call {
             namespace: namespace.to_owned(),
             pod,
             job,
+            claim,
             query,
             token,
             ..Self::default()

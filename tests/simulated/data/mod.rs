@@ -2,6 +2,7 @@
 
 mod answers;
 mod audit;
+mod e2b;
 mod grants;
 mod leases;
 mod output;
@@ -116,9 +117,9 @@ impl Gateway {
         let (request, settings) =
             (Incoming { head, headers, body: body.map(body_of) }, self.workspace().settings.clone());
         let open = Open { seen: Rc::default(), _connection: connection };
-        let seen = open.seen.clone();
+        let (seen, random) = (open.seen.clone(), self.workspace().host.random());
         self.clock().spawn(async move {
-            let reply = gateway::transfer(runtime, request, &settings, [7; 16]).await;
+            let reply = gateway::transfer(runtime, request, &settings, random).await;
             seen.replace(Seen { status: reply.status, headers: reply.headers, ..Seen::default() });
             match reply.content {
                 Content::Empty => {}
@@ -195,6 +196,10 @@ impl Seen {
         String::from_utf8_lossy(&self.bytes).into_owned()
     }
 
+    fn json(&self) -> Value {
+        serde_json::from_slice(&self.bytes).unwrap_or_default()
+    }
+
     fn close(&self) -> Option<(u16, String)> {
         self.socket.borrow().clone().map(|Close { code, reason }| (code, reason))
     }
@@ -208,7 +213,7 @@ impl Seen {
     /// Asserts the status and `details.reason`, and returns the `error`.
     #[track_caller]
     fn expect_error(&self, status: u16, reason: &str) -> Value {
-        let error = serde_json::from_slice::<Value>(&self.bytes).unwrap_or_default()["error"].take();
+        let error = self.json()["error"].take();
         assert_eq!((self.status, &error["details"]["reason"]), (status, &json!(reason)), "{}", self.text());
         assert_eq!(error["requestId"].as_str(), self.header("x-request-id"));
         error

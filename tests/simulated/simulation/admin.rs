@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 use super::faults::Backend;
 use super::history::{History, IDLE_TIMEOUT, LIFETIME, QUEUE_TIMEOUT, RETENTION, START_TIMEOUT};
 use super::transcript::{Release, SECRET_MARK};
+use super::volumes::MAX_PAUSED;
 use crate::cluster::{Cluster, NAMESPACE, OTHER_URL, URL};
 use crate::machine::secs;
 
@@ -71,6 +72,9 @@ impl History<'_> {
             config["apiServerUrl"] = if namespace == NAMESPACE { URL } else { OTHER_URL }.into();
             (config["namespace"], config["imageUi"]) = (namespace.into(), "ui:1".into());
             config["image"] = self.pick(&["runner:1", "runner:1", "runner:2"]).into();
+        }
+        if self.mix.has_volumes && (self.connection.count == 0 || self.rng.u8(..4) > 0) {
+            config["storage"] = json!({"size": "1Gi", "maxPausedRuns": self.pick(&[1, 100]), "maxPausedSeconds": MAX_PAUSED});
         }
         if warm_pods > 0 {
             config["warmPool"] = json!([{"size": warm_pods}]);

@@ -14,6 +14,7 @@ impl History<'_> {
     pub fn call(&mut self) {
         match self.rng.u8(..100) {
             0..10 if self.mix.has_drains => self.set_draining(!self.team.is_draining),
+            36..43 | 52..60 | 73..80 if self.mix.has_volumes && self.rng.bool() => self.with_job(Self::pause_or_resume),
             0..36 => self.dispatch_new(),
             36..43 => self.with_job(Self::dispatch),
             43..46 if self.mix.has_tokens => self.dispatch_past_a_pin(),
@@ -58,6 +59,9 @@ impl History<'_> {
             "outputBytes": self.pick(&[None, None, Some(0), Some(5000)]),
         });
         let mut options = json!({"replaceLostPod": self.rng.u8(..3) > 0, "releaseWhenDone": self.rng.u8(..3) == 0});
+        if self.mix.has_volumes && run != SHARED_RUNS[0] {
+            options["persistent"] = (self.rng.u8(..4) > 0).into();
+        }
         match self.rng.u8(..10) {
             0 => options["timeoutSeconds"] = 5.into(),
             1 => options["queueTimeoutSeconds"] = 3.into(),

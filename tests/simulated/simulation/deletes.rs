@@ -48,8 +48,9 @@ impl History<'_> {
     ) -> Option<&'static str> {
         let is_past = |time: Option<Timestamp>| time.is_some_and(|time| time <= at);
         let run = &jobs[0].1.run;
-        let is_released_by_caller =
-            self.transcript.release_requests.iter().any(|(of, time)| of == run && (pod.created_at..=at).contains(time));
+        let is_asked = |requests: &[(String, Timestamp)]| {
+            requests.iter().any(|(of, time)| of == run && (pod.created_at..=at).contains(time))
+        };
         let is_released_when_done = self.transcript.jobs.values().any(|record| {
             record.run == *run && record.body["options"]["releaseWhenDone"] == true && is_past(record.ended_at())
         });
@@ -61,8 +62,10 @@ impl History<'_> {
             Some("deleted: dead")
         } else if is_past(pod.placed_at.map(|time| time + secs(LIFETIME))) {
             Some("deleted: lifetime")
-        } else if is_released_by_caller || (is_released_when_done && have_ended_for(0)) {
+        } else if is_asked(&self.transcript.release_requests) || (is_released_when_done && have_ended_for(0)) {
             Some("deleted: released")
+        } else if pod.claim_name().is_some() && is_asked(&self.transcript.pause_requests) {
+            Some("deleted: paused")
         } else if have_ended_for(IDLE_TIMEOUT) {
             Some("deleted: idle")
         } else {

@@ -47,6 +47,7 @@ pub struct FaultMix {
     pub has_shares: bool,
     pub has_drains: bool,
     pub has_webhook: bool,
+    pub has_volumes: bool,
 }
 
 impl FaultMix {
@@ -82,6 +83,7 @@ impl FaultMix {
             has_shares: one_in(4),
             has_drains: one_in(5),
             has_webhook: one_in(4),
+            has_volumes: one_in(3) && backend != ManifestPool,
         }
     }
 
@@ -94,7 +96,7 @@ impl FaultMix {
 
 fn any_fault(rng: &mut Rng, verb: Verb) -> Fault {
     let longest =
-        if verb == Verb::Create { rng.choice([100, 20_000, 240_000]) } else { rng.choice([100, 3000, 20_000]) };
+        if matches!(verb, Verb::Create | Verb::CreateClaim) { rng.choice([100, 20_000, 240_000]) } else { rng.choice([100, 3000, 20_000]) };
     let delay = millis(rng.u64(..longest.unwrap()));
     let faults = [
         Fault::Unreachable,
@@ -203,6 +205,7 @@ impl History<'_> {
     pub fn inject_fault(&mut self) {
         let mix = self.mix;
         match self.rng.u8(..16) {
+            4..9 if mix.has_volumes && self.rng.u8(..3) == 0 => self.disturb_claims(),
             0 if mix.has_restarts => {
                 self.note(|| "the object restarts".to_owned());
                 self.machine.restart();
@@ -280,7 +283,7 @@ impl History<'_> {
     fn fail_random_calls(&mut self) {
         let (mut rng, percent) = (self.rng.fork(), self.mix.fault_percent);
         // Creates and sends are few, and matter most.
-        let weight = |verb| if matches!(verb, Verb::Create | Verb::Send) { 2 } else { 1 };
+        let weight = |verb| if matches!(verb, Verb::Create | Verb::CreateClaim | Verb::Send) { 2 } else { 1 };
         let FaultMix { has_deaths, has_long_retry_after, .. } = self.mix;
         self.cluster.set_faults(move |call| {
             if has_deaths && call.verb == Verb::Send && rng.u8(..12) == 0 {

@@ -18,6 +18,7 @@ mod stops;
 mod tokens;
 mod trace;
 mod transcript;
+mod volumes;
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -92,7 +93,7 @@ fn every_history_keeps_the_promises() {
     println!("seeds {seeds:?} took {:.1?} on {threads} threads: {counts:#?}", start.elapsed());
     if seeds.end - seeds.start >= 2000 {
         let missed: Vec<_> =
-            outcomes::REASONS.iter().chain(&deletes::REASONS).filter(|reason| !counts.contains_key(**reason)).collect();
+            outcomes::REASONS.iter().chain(&deletes::REASONS).chain(&volumes::REASONS).filter(|reason| !counts.contains_key(**reason)).collect();
         assert!(missed.is_empty(), "no history reached {missed:?}");
     }
 }

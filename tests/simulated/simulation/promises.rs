@@ -25,6 +25,7 @@ impl History<'_> {
         }
         self.check_pods();
         self.check_deletes(counts);
+        self.check_claims(counts);
         self.check_releases();
         self.check_calls();
         self.check_capacity();
@@ -39,11 +40,12 @@ impl History<'_> {
 
         let state = self.cluster.state();
         let faults = state.calls.iter().filter(|call| call.fault.is_some()).count();
-        let claims =
+        let used_warm =
             state.pods.iter().filter(|pod| pod.name.starts_with("cf-run-warm-") && !pod.harness.jobs.is_empty());
         let totals = [
             ("pods", state.pods.len()),
-            ("warm pods used", claims.count()),
+            ("claims", state.claims.len()),
+            ("warm pods used", used_warm.count()),
             ("pool jobs", state.pool_jobs.len()),
             ("bursts", usize::from(self.mix.burst > 0)),
             ("calls", state.calls.len()),

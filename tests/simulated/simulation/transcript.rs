@@ -78,6 +78,7 @@ pub struct Transcript {
     pub releases: Vec<Release>,
     /// Every release that was asked for, with its run.
     pub release_requests: Vec<(String, Timestamp)>,
+    pub pause_requests: Vec<(String, Timestamp)>,
     /// Every answer's body, to search for secrets.
     pub answers: String,
     pub allows_storage_errors: bool,
@@ -140,6 +141,14 @@ impl Transcript {
             }
             _ => {}
         }
+    }
+
+    pub fn expect_pause(&mut self, now: Timestamp, run: &str, is_forced: bool) {
+        for record in self.jobs.values_mut().filter(|record| is_forced && record.run == run) {
+            record.cancellable_from.get_or_insert(now);
+            record.released_from.get_or_insert(now);
+        }
+        self.pause_requests.push((run.to_owned(), now));
     }
 
     pub fn expect_release(&mut self, now: Timestamp, is_meant: impl Fn(&JobRecord) -> bool) {

@@ -17,6 +17,7 @@ mod job_ids;
 mod memory;
 mod notices;
 mod opened_runs;
+mod persistent_runs;
 mod pod_events;
 mod pressure;
 mod reading;
