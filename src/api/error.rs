@@ -219,9 +219,12 @@ fn dispatch_problem(error: &DispatchError) -> Problem {
         DispatchError::RunNotLive => run_ended(),
         DispatchError::RunLost(_) => problem(409, "run_lost")
             .remedy("Set options.replaceLostPod to go on in a fresh pod without the run's files, or start a new run."),
-        DispatchError::NoStorage => problem(409, "not_supported")
-            .remedy("Add `storage: {size}` to a cluster's connection, and run its set-up again for the rights on claims."),
-        DispatchError::NotPersistent => problem(409, "not_persistent").remedy("Open a new run with options.persistent."),
+        DispatchError::NoStorage => problem(409, "not_supported").remedy(
+            "Add `storage: {size}` to a cluster's connection, and run its set-up again for the rights on claims.",
+        ),
+        DispatchError::NotPersistent => {
+            problem(409, "not_persistent").remedy("Open a new run with options.persistent.")
+        }
         DispatchError::VolumeInUse(_) => problem(409, "volume_in_use").remedy("Pause the run first."),
         DispatchError::TooManyPaused(_) => {
             problem(409, "too_many_paused").remedy("Release or resume a paused run, or raise the limit.")

@@ -8,8 +8,7 @@ use serde::Serialize;
 use super::data::DataPath;
 use crate::config::Settings;
 
-const EXPOSED_HEADERS: &str =
-    "X-Request-Id, WWW-Authenticate, Retry-After, Content-Range, X-File-Size, X-Dropped-Bytes, X-Output-Size, ETag, \
+const EXPOSED_HEADERS: &str = "X-Request-Id, WWW-Authenticate, Retry-After, Content-Range, X-File-Size, X-Dropped-Bytes, X-Output-Size, ETag, \
     X-Next-Token, Should-Retry";
 /// The headers that only some routes read.
 pub const ROUTE_HEADERS: [&str; 3] = ["if-match", "if-none-match", super::sign_in::ACCESS_HEADER];

@@ -151,7 +151,11 @@ impl RunView {
         let idle_expires_at = run.idle_deadline();
         let (phase, waiting) = (run.phase().into(), waiting.map(Into::into));
         let Run { id: run_id, version, created_at, ended_at, runners, volume, sandbox, .. } = run;
-        let persistent = volume.map(|it| Persistent { paused_at: it.paused_at, paused_until: it.expires_at(), claim: it.claim.name });
+        let persistent = volume.map(|it| Persistent {
+            paused_at: it.paused_at,
+            paused_until: it.expires_at(),
+            claim: it.claim.name,
+        });
         let pods = runners.into_iter().filter(|it| it.placement.target() == Target::Pod).map(PodView::new).collect();
         let (created_by, created_by_name) = details.creator.map(|actor| (actor.id, actor.name)).unzip();
         Self {

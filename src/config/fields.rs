@@ -5,9 +5,9 @@ use kube::quantity;
 use super::rules::Rule::{self, Flag, Kubernetes, List, Map, Object, Quantities, Text, Verbatim, Whole};
 use super::rules::{Field, optional, required};
 use super::texts::{
-    annotation_key, authority_host, binding, claim_size, cluster_name, container_name, dns_label, harness_variable_name,
-    host_and_port, image, label, label_value, length, metadata_key, mount_path, object_name, one_of, qualified_name, region,
-    registry, tenant, url, variable_name, variant, volume_name,
+    annotation_key, authority_host, binding, claim_size, cluster_name, container_name, dns_label,
+    harness_variable_name, host_and_port, image, label, label_value, length, metadata_key, mount_path, object_name,
+    one_of, qualified_name, region, registry, tenant, url, variable_name, variant, volume_name,
 };
 
 const DAY: u64 = 24 * 3600;

@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use domain::event::EventKind;
 use domain::lifecycle::{
-    Claim, ClaimRemoval, Cleanup, LATE_CREATE_TIME, Leftover, Owner, Placement, Pod, PodObservation, PodVariant, RunnerId, RunnerSpec, Step,
+    Claim, ClaimRemoval, Cleanup, LATE_CREATE_TIME, Leftover, Owner, Placement, Pod, PodObservation, PodVariant,
+    RunnerId, RunnerSpec, Step,
 };
 use host::Statement;
 
@@ -49,14 +50,17 @@ pub fn expect_probe(live: &mut LiveRuns, connection: &Connection, name: &str, ti
 
 fn begin(live: &mut LiveRuns, connection: &Connection, pod: impl FnOnce(&mut Step) -> Pod) -> Change {
     let timeouts = connection.config.limits.timeouts;
-    let spec = RunnerSpec { connection: connection.number, variant: PodVariant::default(), timeouts, is_persistent: false };
+    let spec =
+        RunnerSpec { connection: connection.number, variant: PodVariant::default(), timeouts, is_persistent: false };
     live.create(None, |number, step| Owner::Cleanup(Cleanup::new(number, spec, Placement::Pod(pod(step)), step.now)))
 }
 
 /// Every pod, pool slot and claim that is being removed.
 pub fn leftovers(live: &LiveRuns) -> impl Iterator<Item = (RunnerId, &Owner, Leftover<'_>)> {
     live.in_memory().flat_map(|owner| {
-        owner.leftovers().map(move |(runner, leftover)| (RunnerId { owner: owner.number(), runner }, &**owner, leftover))
+        owner
+            .leftovers()
+            .map(move |(runner, leftover)| (RunnerId { owner: owner.number(), runner }, &**owner, leftover))
     })
 }
 
@@ -74,7 +78,14 @@ pub fn record_abandoned(step: &Step, connections: &Connections) -> Vec<Statement
             BackendConfig::Manifest(_) => None,
         };
         let (name, message) = (name.clone(), message.clone());
-        Some(abandoned::insert(&AbandonedPod { name, namespace, run: step.run.clone(), at: step.now, message, is_claim }))
+        Some(abandoned::insert(&AbandonedPod {
+            name,
+            namespace,
+            run: step.run.clone(),
+            at: step.now,
+            message,
+            is_claim,
+        }))
     });
     rows.collect()
 }

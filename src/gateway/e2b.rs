@@ -28,7 +28,12 @@ pub fn credential_header(path: &str) -> &'static str {
 
 impl<R: Runtime> Transfer<R> {
     /// `path` is what [`crate::api::e2b::path_of`] gives. `None` if the caller has left.
-    pub(super) async fn serve_e2b(self: &Rc<Self>, path: &str, body: Option<R::Body>, random: [u8; 16]) -> Option<Reply<R>> {
+    pub(super) async fn serve_e2b(
+        self: &Rc<Self>,
+        path: &str,
+        body: Option<R::Body>,
+        random: [u8; 16],
+    ) -> Option<Reply<R>> {
         let form = match self.header("content-type") {
             _ if !CALLS.contains(&path) => Form::ControlPlane,
             Some(STREAM_TYPE) => Form::Stream,
@@ -54,7 +59,9 @@ impl<R: Runtime> Transfer<R> {
 
     /// Nobody would know the id of a sandbox whose caller has left, so that one is killed.
     async fn create_sandbox(&self, body: Option<R::Body>, random: [u8; 16]) -> Option<Result<Reply<R>, Answer>> {
-        let key = self.header("idempotency-key").map(|key| format!("{key} {}", self.authorization.as_deref().unwrap_or_default()));
+        let key = self
+            .header("idempotency-key")
+            .map(|key| format!("{key} {}", self.authorization.as_deref().unwrap_or_default()));
         let digest = Sha256::digest(key.as_ref().map_or(&random[..], String::as_bytes));
         let id = format!("s{}", hex::encode(digest.get(..SANDBOX_ID_BYTES)?));
         let query = format!("sandboxId={id}&{}", self.wait_parameter());
@@ -67,7 +74,13 @@ impl<R: Runtime> Transfer<R> {
         created
     }
 
-    async fn control(&self, method: Method, path: &str, query: &str, body: Option<R::Body>) -> Result<Reply<R>, Answer> {
+    async fn control(
+        &self,
+        method: Method,
+        path: &str,
+        query: &str,
+        body: Option<R::Body>,
+    ) -> Result<Reply<R>, Answer> {
         let request = FetchRequest::new(method, format!("{}?{query}", self.own_path(path)));
         let answer = self.read_whole(self.forward(request, body).await?).await?;
         Ok(if answer.status == 204 { Reply { content: Content::Empty, ..answer.into() } } else { answer.into() })

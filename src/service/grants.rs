@@ -40,13 +40,23 @@ pub struct HarnessCall {
     pub parameters: Vec<String>,
     /// It starts a process, which gets the run's variables.
     pub needs_variables: bool,
+    /// A paused run is resumed for it. That is of no use to a call that needs a process from before the pause.
+    pub resumes: bool,
     /// What the event log says of it.
     pub event: Option<EventKind>,
 }
 
 impl HarnessCall {
     pub fn new(method: Method, path: &str) -> Self {
-        Self { method, path: path.to_owned(), job: None, parameters: Vec::new(), needs_variables: false, event: None }
+        Self {
+            method,
+            path: path.to_owned(),
+            job: None,
+            parameters: Vec::new(),
+            needs_variables: false,
+            resumes: false,
+            event: None,
+        }
     }
 }
 
@@ -92,7 +102,7 @@ impl Grants {
         Self { host, engine, tokens, runs, jobs }
     }
 
-    /// For files, terminals and ports. Resumes a paused run, and waits up to `wait` for its pod to answer.
+    /// For files, terminals and ports. Waits up to `wait` for the run's pod to answer.
     pub async fn for_run(
         &self,
         caller: &Caller,
@@ -102,7 +112,7 @@ impl Grants {
         call: HarnessCall,
     ) -> Result<Grant, ServiceError> {
         caller.require_for(Permission::Dispatch, id)?;
-        if runs::current(&self.engine, id)?.is_paused() {
+        if call.resumes && runs::current(&self.engine, id)?.is_paused() {
             self.runs.resume(caller, id.clone(), Duration::ZERO).await?;
         }
         let ready = self.wait_for(id, wait, |run| {
@@ -245,9 +255,8 @@ fn leased_runner<'a>(run: &'a Run, lease: &Lease) -> Result<&'a Runner, ServiceE
     if runner.placement.stage() == StageName::Gone { Err(ServiceError::RunEnded) } else { Ok(runner) }
 }
 
-pub(super) fn unless_paused(run: &Run) -> Result<(), ServiceError> {
-    let failure = run.runners.last().and_then(|runner| runner.placement.failure()?.outcome.error.clone());
-    if run.is_paused() { Err(ServiceError::RunPaused(failure)) } else { Ok(()) }
+fn unless_paused(run: &Run) -> Result<(), ServiceError> {
+    if run.is_paused() { Err(ServiceError::RunPaused(run.last_error())) } else { Ok(()) }
 }
 
 fn unless_lost(runner: &Runner) -> Result<&Runner, ServiceError> {

@@ -129,7 +129,8 @@ impl NewSandbox {
         }
         let names = cluster.resources_by_size.keys().map(|name| Some(name.as_str())).chain([None]);
         let sizes = names.map(|name| (Size::of(&cluster.resources_of(name), None), name));
-        let fitting = sizes.filter(|(it, _)| Some(it.cpu_count) >= self.cpu_count && Some(it.memory_mb) >= self.memory_mb);
+        let fitting =
+            sizes.filter(|(it, _)| Some(it.cpu_count) >= self.cpu_count && Some(it.memory_mb) >= self.memory_mb);
         let message = "asks for a cpuCount or memoryMB that none of the pool's `resources` and `resourcesBySize` has";
         Ok(fitting.min().ok_or_else(|| Invalid::at("", message))?.1.map(str::to_owned))
     }

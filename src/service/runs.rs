@@ -60,9 +60,10 @@ impl Runs {
     fn persistent(&self, caller: &Caller, id: &RunId) -> Result<Run, ServiceError> {
         caller.require_for(Permission::Dispatch, id)?;
         let run = current(&self.engine, id)?;
-        match run.current_runners().find_map(|runner| runner.placement.failure()) {
+        let failure = run.current_runners().find_map(|runner| runner.placement.failure()?.outcome.error.clone());
+        match failure {
             _ if run.is_released => Err(ServiceError::RunEnded),
-            Some(failure) => Err(DispatchError::RunLost(failure.outcome.error.clone().unwrap_or_default()).into()),
+            Some(failure) => Err(DispatchError::RunLost(failure).into()),
             None if run.volume.is_none() => Err(DispatchError::NotPersistent.into()),
             None => Ok(run),
         }

@@ -115,7 +115,10 @@ impl Sandboxes {
     pub fn set_timeout(&self, caller: &Caller, id: &RunId, timeout: Duration) -> Result<(), ServiceError> {
         if let Some(runner) = self.find(caller, Permission::Dispatch, id)?.runners.last() {
             let pod_ends_at = runner.expires_at().filter(|_| runner.placement.is_active());
-            check_timeout(timeout, pod_ends_at.map_or(runner.spec.timeouts.max_lifetime, |at| at.since(self.host.now())))?;
+            check_timeout(
+                timeout,
+                pod_ends_at.map_or(runner.spec.timeouts.max_lifetime, |at| at.since(self.host.now())),
+            )?;
         }
         self.edit(caller, id, |sandbox, now| sandbox.set_timeout(timeout, now))
     }
@@ -123,7 +126,9 @@ impl Sandboxes {
     pub async fn pause(&self, caller: &Caller, id: &RunId) -> Result<(), ServiceError> {
         match self.find(caller, Permission::Dispatch, id)? {
             run if run.is_paused() => Err(ServiceError::RunPaused(None)),
-            run if run.volume.is_none() => Err(ServiceError::NotOffered("pausing a sandbox of a pool without `storage`")),
+            run if run.volume.is_none() => {
+                Err(ServiceError::NotOffered("pausing a sandbox of a pool without `storage`"))
+            }
             _ => self.runs.pause(caller, id, true, Duration::ZERO).await.map(drop),
         }
     }
@@ -133,18 +138,16 @@ impl Sandboxes {
         self.runs.release(caller, id).map(drop)
     }
 
-    /// For a call into the sandbox. Only one that `may_resume` wakes a paused sandbox, and only if that was asked for.
+    /// For a call into the sandbox. It resumes a paused one only if that was asked for at its creation.
     pub async fn grant(
         &self,
         caller: &Caller,
         id: &RunId,
-        (may_resume, wait): (bool, Duration),
-        call: HarnessCall,
+        wait: Duration,
+        mut call: HarnessCall,
     ) -> Result<Grant, ServiceError> {
         let run = self.find(caller, Permission::Dispatch, id)?;
-        if !(may_resume && run.sandbox.as_ref().is_some_and(|sandbox| sandbox.resumes_on_use)) {
-            super::grants::unless_paused(&run)?;
-        }
+        call.resumes &= run.sandbox.as_ref().is_some_and(|sandbox| sandbox.resumes_on_use);
         // The native API may have given the run further pods since.
         let image = run.current_runners().next().map(|runner| runner.spec.variant.image.as_str());
         self.grants.for_run(caller, id, image, wait, call).await
@@ -155,7 +158,7 @@ impl Sandboxes {
         if run.phase() == Phase::Ready {
             return Ok(self.engine.read(|state| self.describe(state, run))?);
         }
-        let failure = run.runners.last().and_then(|runner| runner.placement.failure()?.outcome.error.clone());
+        let failure = run.last_error();
         Err(match self.runs.waiting(caller, &run)? {
             Some(waiting) => ServiceError::SandboxLate(wait.as_secs(), waiting.message),
             None => ServiceError::SandboxFailed(failure.unwrap_or_else(|| "it was killed or paused first".to_owned())),
@@ -167,7 +170,7 @@ impl Sandboxes {
         match runs::current(&self.engine, id) {
             Ok(run) if is_sandbox(&run) => Ok(run),
             Ok(run) => {
-                let failure = run.runners.last().and_then(|runner| runner.placement.failure()?.outcome.error.clone());
+                let failure = run.last_error();
                 Err(ServiceError::UnknownSandbox(failure))
             }
             Err(ServiceError::UnknownRun) => Err(ServiceError::UnknownSandbox(None)),
@@ -177,7 +180,9 @@ impl Sandboxes {
 
     fn edit(&self, caller: &Caller, id: &RunId, edit: impl Fn(&mut Sandbox, Timestamp)) -> Result<(), ServiceError> {
         self.engine.update(|state| {
-            state.change_run(&caller.actor(), id, |run, step| run.sandbox.iter_mut().for_each(|it| edit(it, step.now)))?;
+            state.change_run(&caller.actor(), id, |run, step| {
+                run.sandbox.iter_mut().for_each(|it| edit(it, step.now));
+            })?;
             Ok(())
         })
     }

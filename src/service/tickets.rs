@@ -103,7 +103,8 @@ impl Tickets {
 
     /// Whoever has the ticket acts as the token that made it, for that one destination.
     pub fn redeem(&self, ticket: &str) -> Result<(Caller, Destination), ServiceError> {
-        let valid = self.open::<Record>("ticket", ticket)?.filter(|(_, (.., expires_at))| self.host.now() < *expires_at);
+        let valid =
+            self.open::<Record>("ticket", ticket)?.filter(|(_, (.., expires_at))| self.host.now() < *expires_at);
         let (caller, (destination, generation, _)) = valid.ok_or(ServiceError::InvalidTicket)?;
         match self.find_pod(&destination.run, Some(&destination.image)) {
             Ok((_, current)) if current == generation => Ok((caller, destination)),

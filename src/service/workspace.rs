@@ -99,7 +99,8 @@ impl Workspace {
         let runs = Rc::new(Runs::new(host.clone(), store.clone(), engine.clone()));
         let jobs = Rc::new(Jobs::new(host.clone(), store.clone(), log.clone(), engine.clone(), runs.clone()));
         let grants = Rc::new(Grants::new(host.clone(), engine.clone(), tokens.clone(), runs.clone(), jobs.clone()));
-        let tickets = Rc::new(Tickets::new(host.clone(), settings.clone(), row.clone(), engine.clone(), tokens.clone()));
+        let tickets =
+            Rc::new(Tickets::new(host.clone(), settings.clone(), row.clone(), engine.clone(), tokens.clone()));
         let workspace = Rc::new(Self {
             uploads: Uploads::new(host.clone()),
             workspaces: Workspaces::new(host.clone(), row.clone(), tokens.clone(), removal),
@@ -115,7 +116,14 @@ impl Workspace {
             sign_in_codes: SignInCodes::new(host.clone(), store.clone(), row.clone(), tokens.clone()),
             connection_changes: ConnectionChanges::new(connections.clone(), connection_tests.clone()),
             setup: Setup::new(outbound, applies.clone(), connections.clone(), connection_tests.clone()),
-            sandboxes: Sandboxes::new(host.clone(), store.clone(), engine.clone(), runs.clone(), grants.clone(), tickets.clone()),
+            sandboxes: Sandboxes::new(
+                host.clone(),
+                store.clone(),
+                engine.clone(),
+                runs.clone(),
+                grants.clone(),
+                tickets.clone(),
+            ),
             logs: Logs::new(host.clone(), store.clone(), engine.clone()),
             stats: Stats::new(host.clone(), store.clone(), engine.clone()),
             metrics: Metrics::new(host.clone(), store.clone(), engine.clone()),

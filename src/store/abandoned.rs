@@ -23,8 +23,7 @@ pub struct AbandonedPod {
 impl Store {
     /// Newest first.
     pub fn abandoned_pods(&self, now: Timestamp, limit: usize) -> Result<Vec<AbandonedPod>, StoreError> {
-        let query =
-            "SELECT name, namespace, run_id, at, message, is_claim FROM abandoned_pods
+        let query = "SELECT name, namespace, run_id, at, message, is_claim FROM abandoned_pods
                      WHERE at >= ? ORDER BY at DESC LIMIT ?";
         self.all(&sql!(query, now - RETENTION, limit), |row| {
             Ok(AbandonedPod {

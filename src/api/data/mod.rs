@@ -132,8 +132,7 @@ impl Asked<'_> {
             [if path.is_empty() { "/" } else { path }, if query.is_empty() { "" } else { "?" }, &query].concat();
 
         let method = if self.head.is_websocket { Method::GET } else { Method::POST };
-        let call =
-            HarnessCall::new(method, self.route.harness_path);
+        let call = HarnessCall::new(method, self.route.harness_path);
         let (run, wait) = (self.call.parameter("runId")?, Duration::from_secs(MAX_WAIT_SECONDS));
         let grant = self.workspace.grants.for_run(&self.call.caller, &run, image, wait, call).await?;
         Ok(granted(grant, Exchange::Port { port, target }))
@@ -179,7 +178,15 @@ impl Asked<'_> {
         let method = self.route.method.clone().filter(|method| method != Method::PUT).unwrap_or(Method::POST);
         let event = audit::event_of(self.route, &self.call.query, job.cloned());
         let needs_variables = self.route.kind == Kind::Terminal;
-        Ok(HarnessCall { job: job.cloned(), parameters, needs_variables, event, ..HarnessCall::new(method, self.route.harness_path) })
+        let resumes = self.route.kind != Kind::Tunnel && !(needs_variables && self.call.query.text("id").is_some());
+        Ok(HarnessCall {
+            job: job.cloned(),
+            parameters,
+            needs_variables,
+            resumes,
+            event,
+            ..HarnessCall::new(method, self.route.harness_path)
+        })
     }
 }
 

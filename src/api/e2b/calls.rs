@@ -62,8 +62,8 @@ pub async fn authorise(
     };
     workspace.workspaces.get(&caller)?;
     workspace.wake();
-    let until = (![HEALTH, METRICS].contains(&path), Duration::from_secs(MAX_WAIT_SECONDS));
-    let grant = workspace.sandboxes.grant(&caller, &id, until, harness_call(asked, path)?);
+    let wait = Duration::from_secs(MAX_WAIT_SECONDS);
+    let grant = workspace.sandboxes.grant(&caller, &id, wait, harness_call(asked, path)?);
     Ok(granted(workspace.tokens.while_valid(&caller, Box::pin(grant)).await??, Exchange::Json))
 }
 
@@ -80,5 +80,6 @@ fn harness_call(asked: &GrantRequest, path: &str) -> Result<HarnessCall, ApiErro
     let passed_on = |name| Some(format!("{name}={}", encode_component(query.text(name)?)));
     let parameters = ["path", "username", "start", "end", "size"].into_iter().filter_map(passed_on).collect();
     let call = HarnessCall::new(method, &format!("{PATH_PREFIX}{path}"));
-    Ok(HarnessCall { parameters, event, needs_variables: path == START, ..call })
+    let resumes = ![HEALTH, METRICS].contains(&path);
+    Ok(HarnessCall { parameters, event, resumes, needs_variables: path == START, ..call })
 }

@@ -38,7 +38,8 @@ pub enum Form {
 pub fn translate(refusal: &Answer, form: Form, path: &str) -> Answer {
     let body: Value = serde_json::from_slice(&refusal.body).unwrap_or_default();
     let text = |pointer| body.pointer(pointer).and_then(Value::as_str);
-    let (reason, said) = (text("/error/details/reason").unwrap_or_default(), text("/error/message").unwrap_or_default());
+    let (reason, said) =
+        (text("/error/details/reason").unwrap_or_default(), text("/error/message").unwrap_or_default());
     let said = text("/error/details/remedy").map_or(said.to_owned(), |remedy| format!("{said}. {remedy}"));
     let is_inside = form != Form::ControlPlane;
     // The SDKs take a 404 for a missing sandbox or file, and a 409 for "already paused".

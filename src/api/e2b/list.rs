@@ -32,7 +32,8 @@ fn filter(query: &Query) -> Result<impl Fn(&SandboxInfo) -> bool, Invalid> {
         return Err(Invalid::at("state", "must list running, paused or both"));
     }
     let not_a_time = || Invalid::at("startedAfter", "must be a time in RFC 3339");
-    let since = query.text("startedAfter").map(|text| Timestamp::from_rfc3339(text).ok_or_else(not_a_time)).transpose()?;
+    let since =
+        query.text("startedAfter").map(|text| Timestamp::from_rfc3339(text).ok_or_else(not_a_time)).transpose()?;
     let (template, labels) = (query.text("template"), metadata(query.text("metadata").unwrap_or_default()));
     Ok(move |sandbox: &SandboxInfo| {
         (states.is_empty() || states.contains(&state_of(sandbox)))

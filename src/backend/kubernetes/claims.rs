@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use domain::lifecycle::{CallFailure, ClaimRequest, Effect, EffectRequest, EffectResult, Failure, PodObservation, WaitOn};
+use domain::lifecycle::{
+    CallFailure, ClaimRequest, Effect, EffectRequest, EffectResult, Failure, PodObservation, WaitOn,
+};
 use domain::text::{encode_component, excerpt};
 use http::Method;
 use kube::claim::{Claim, ClaimList};
@@ -22,7 +24,8 @@ use super::{CONTROL, Cluster, WatchUpdate};
 const LIST_INTERVAL: Duration = Duration::from_mins(5);
 /// The reasons of the Events that say why a claim has no volume, the most telling first.
 const UNBOUND_REASONS: [&str; 3] = ["ProvisioningFailed", "FailedBinding", "ExternalProvisioning"];
-const ROLE_REMEDY: &str = "Persistent runs need create, get, list and delete on persistentvolumeclaims: run the set-up again";
+const ROLE_REMEDY: &str =
+    "Persistent runs need create, get, list and delete on persistentvolumeclaims: run the set-up again";
 
 impl Cluster {
     pub(super) async fn perform_on_claim(&self, request: &EffectRequest, claim: &ClaimRequest) -> EffectResult {
@@ -36,7 +39,8 @@ impl Cluster {
     /// It may be repeated, as the name stays the same.
     async fn create_claim(&self, request: &EffectRequest, claim: &ClaimRequest) -> EffectResult {
         let manifest = claim_manifest(&self.config, &claim.name, &self.owner_label, request.run.as_ref());
-        let error = match self.client.json(ApiCall::new(Method::POST, self.claims_path()).json(&manifest), CREATE).await {
+        let error = match self.client.json(ApiCall::new(Method::POST, self.claims_path()).json(&manifest), CREATE).await
+        {
             Ok(created) => return seen(created),
             Err(error) => error,
         };
@@ -63,7 +67,8 @@ impl Cluster {
                 Err(error) if is_missing(&error) => {}
                 Err(error) => return Err(cluster_failure(&error)),
                 Ok(_) => {
-                    let message = format!("the run's earlier pod {pod} is still there, and two pods never share a claim");
+                    let message =
+                        format!("the run's earlier pod {pod} is still there, and two pods never share a claim");
                     return Err(CallFailure::new(WaitOn::Volume, message));
                 }
             }

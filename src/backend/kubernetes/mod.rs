@@ -123,5 +123,8 @@ pub(super) fn warm_variants(config: &ClusterConfig) -> Vec<PodVariant> {
 }
 
 pub(super) fn pod_template(config: &ClusterConfig, variant: &PodVariant, lifetime: Duration) -> Value {
-    pod_manifest(config, &NewPod { name: "", owner_label: "", run: None, variant, harness_secret: "", lifetime, claim: None })
+    pod_manifest(
+        config,
+        &NewPod { name: "", owner_label: "", run: None, variant, harness_secret: "", lifetime, claim: None },
+    )
 }

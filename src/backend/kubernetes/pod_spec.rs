@@ -39,7 +39,8 @@ pub fn pod_manifest(cluster: &ClusterConfig, pod: &NewPod) -> Value {
     let installer = cluster.harness_image.as_ref().map(|image| installer(image, &resources));
     let sidecars = cluster.sidecars.iter().map(|container| sidecar(cluster, container));
     let opener = claim::opener(cluster, pod, &resources);
-    let before_harness = installer.into_iter().chain(opener).chain(cluster.init_containers.iter().cloned()).chain(sidecars);
+    let before_harness =
+        installer.into_iter().chain(opener).chain(cluster.init_containers.iter().cloned()).chain(sidecars);
     let spec = json!({
         // A restarted harness would have forgotten its jobs, and could run one twice.
         "restartPolicy": "Never",

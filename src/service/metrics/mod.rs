@@ -51,9 +51,17 @@ impl Metrics {
 
     fn add_problems(&self, out: &mut Snapshot, state: &State, now: Timestamp) -> Result<(), StoreError> {
         let overdue = state.leftovers().filter(|(.., leftover)| leftover.problem.is_some()).count();
-        out.add_gauge("overdue_deletes", "Pods and claims whose deletion is refused, or has taken a minute.", overdue as f64);
+        out.add_gauge(
+            "overdue_deletes",
+            "Pods and claims whose deletion is refused, or has taken a minute.",
+            overdue as f64,
+        );
         let abandoned = self.store.abandoned_pods(now, MAX_ABANDONED_COUNTED)?.len();
-        out.add_gauge("abandoned_pods", "Pods and claims whose deletion was given up in the last 7 days.", abandoned as f64);
+        out.add_gauge(
+            "abandoned_pods",
+            "Pods and claims whose deletion was given up in the last 7 days.",
+            abandoned as f64,
+        );
 
         let seconds = |time: Timestamp| time.0 as f64 / 1000.0;
         let expiry = state.connections().current().and_then(|it| it.cluster()?.client.token_expiry());

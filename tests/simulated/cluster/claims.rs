@@ -1,4 +1,4 @@
-//! PersistentVolumeClaims: the apiserver's answers, and the finalizer that keeps one while a pod uses it.
+//! Claims: the apiserver's answers, and the finalizer that keeps one while a pod uses it.
 
 use domain::time::Timestamp;
 use serde_json::{Value, json};
@@ -78,7 +78,11 @@ impl Cluster {
     pub fn finalize_claims(&self) {
         let state = &mut *self.state();
         for claim in state.claims.iter_mut().filter(|claim| claim.terminating_since.is_some() && !claim.is_held) {
-            if !state.pods.iter().any(|pod| pod.gone_at.is_none() && pod.placed_at.is_some() && claim.is_mounted_by(pod)) {
+            if !state
+                .pods
+                .iter()
+                .any(|pod| pod.gone_at.is_none() && pod.placed_at.is_some() && claim.is_mounted_by(pod))
+            {
                 claim.gone_at.get_or_insert(self.clock.now());
             }
         }
@@ -88,7 +92,8 @@ impl Cluster {
     pub(super) fn has_usable_claim(&self, pod: usize) -> bool {
         let state = self.state();
         let (pod, mut claims) = (&state.pods[pod], state.claims.iter());
-        pod.claim_name().is_none() || claims.any(|it| it.is_mounted_by(pod) && it.is_bound && it.terminating_since.is_none())
+        pod.claim_name().is_none()
+            || claims.any(|it| it.is_mounted_by(pod) && it.is_bound && it.terminating_since.is_none())
     }
 
     pub(super) fn claim_events(&self, call: &Call, name: &str) -> Served {
@@ -112,7 +117,9 @@ impl Cluster {
             }
             (Verb::CreateClaim, Some(_)) => return status(409, "AlreadyExists", "the claim already exists"),
             (Verb::CreateClaim, None) => self.add_claim(&call.namespace, body()),
-            (_, None) => return status(404, "NotFound", &format!("persistentvolumeclaims \"{}\" not found", call.claim)),
+            (_, None) => {
+                return status(404, "NotFound", &format!("persistentvolumeclaims \"{}\" not found", call.claim));
+            }
             (Verb::DeleteClaim, Some(id)) => {
                 if call.precondition.as_ref() != Some(&self.state().claims[id].uid) {
                     return status(409, "Conflict", "the UID in the precondition does not match the UID in record");

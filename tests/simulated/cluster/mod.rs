@@ -40,6 +40,7 @@ pub const TOKEN: &str = "SECRET-token-of-the-model-cluster";
 pub type PodId = usize;
 
 #[derive(Default)]
+#[expect(clippy::struct_excessive_bools, reason = "these are independent")]
 pub struct State {
     /// Every pod ever created, deleted ones included.
     pub pods: Vec<Pod>,

@@ -136,7 +136,8 @@ impl Call {
         let text = |value: &serde_json::Value| value.as_str().unwrap_or_default().to_owned();
         let mut pod =
             below.get(1).filter(|_| address != POOL_URL).map_or("", |name| name.trim_end_matches(":8080")).to_owned();
-        let mut claim = if let ["persistentvolumeclaims", _] = below { std::mem::take(&mut pod) } else { String::new() };
+        let mut claim =
+            if let ["persistentvolumeclaims", _] = below { std::mem::take(&mut pod) } else { String::new() };
         let mut job = match below {
             [.., "proxy", "jobs", id] => cleaned(&percent_decode_str(id).decode_utf8_lossy()),
             [.., "jobs", id] => percent_decode_str(id).decode_utf8_lossy().into_owned(),
@@ -178,7 +179,8 @@ impl Call {
             _ => Verb::Other,
         };
         let token = identity(request.header("authorization").unwrap_or_default().trim_start_matches("Bearer "));
-        let precondition = matches!(verb, Verb::Delete | Verb::DeleteClaim).then(|| text(&request.json()["preconditions"]["uid"]));
+        let precondition =
+            matches!(verb, Verb::Delete | Verb::DeleteClaim).then(|| text(&request.json()["preconditions"]["uid"]));
         Self {
             at,
             address,

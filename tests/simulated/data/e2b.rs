@@ -51,7 +51,9 @@ fn the_deadline_starts_when_it_is_ready_and_neither_use_nor_idleness_nor_a_resta
 #[test]
 fn a_create_that_is_late_fails_or_loses_its_caller_leaves_no_pod() {
     let gateway = Gateway::with_sandboxes(&json!({}));
-    for (boot, status, words) in [(Boot::SlowPull, 503, "not ready within 55 s"), (Boot::InvalidImage, 502, "InvalidImage")] {
+    for (boot, status, words) in
+        [(Boot::SlowPull, 503, "not ready within 55 s"), (Boot::InvalidImage, 502, "InvalidImage")]
+    {
         gateway.cluster.next_pod(boot, HarnessBehaviour::Normal);
         let refusal = gateway.control("POST /e2b/sandboxes", &json!({}));
         assert_eq!((refusal.status, refusal.header("should-retry")), (status, Some("false")));
@@ -102,7 +104,9 @@ fn an_option_that_is_not_offered_is_refused_and_never_ignored() {
         assert_mentions(&refusal["message"], name);
     }
     assert!(gateway.cluster.state().pods.is_empty());
-    gateway.sandbox(&json!({"network": {}, "volumeMounts": [], "mcp": null, "secure": true, "autoResume": {"enabled": false}}));
+    gateway.sandbox(
+        &json!({"network": {}, "volumeMounts": [], "mcp": null, "secure": true, "autoResume": {"enabled": false}}),
+    );
 }
 
 #[test]
@@ -120,7 +124,8 @@ fn an_access_token_opens_nothing_else_and_dies_with_its_api_key() {
     let key = gateway.post("/tokens", json!({"name": "e2b", "scopes": ["dispatch"]})).expect(201);
     let headers = [("x-api-key", key["token"].as_str().unwrap())];
     let handle = gateway.finish(&gateway.open("", "POST /e2b/sandboxes", &headers, Some("{}"))).json();
-    let own: (String, String) = ["sandboxID", "envdAccessToken"].map(|key| handle[key].as_str().unwrap().to_owned()).into();
+    let own: (String, String) =
+        ["sandboxID", "envdAccessToken"].map(|key| handle[key].as_str().unwrap().to_owned()).into();
     let other = gateway.sandbox(&json!({}));
     assert_eq!(gateway.call_into(&own, "GET /e2b/files?path=a").status, 200);
     assert_eq!(gateway.call_into(&(other.0, own.1.clone()), "GET /e2b/files?path=a").status, 401);
@@ -134,14 +139,22 @@ fn an_access_token_opens_nothing_else_and_dies_with_its_api_key() {
 fn a_harness_gets_no_credential_of_the_caller_and_cannot_redirect_it_or_serve_a_page() {
     let gateway = Gateway::with_sandboxes(&json!({}));
     let (id, token) = gateway.sandbox(&json!({}));
-    let headers = [KEY, ("e2b-sandbox-id", &id), ("x-access-token", &token), ("authorization", "Basic dXNlcjo="), ("cookie", "c")];
+    let headers = [
+        KEY,
+        ("e2b-sandbox-id", &id),
+        ("x-access-token", &token),
+        ("authorization", "Basic dXNlcjo="),
+        ("cookie", "c"),
+    ];
     gateway.on_harness(|_| harness(200, "<p>").header("x-harness-e2b", "1").header("content-type", "text/html"));
     let page = gateway.send_as("", "GET /e2b/files?path=a&job=b", &headers);
     assert_eq!(page.header("content-type"), Some("application/octet-stream"));
     let sent = gateway.last_sent();
     assert!(sent.url.ends_with("/proxy/edgepool/e2b/files?path=a"), "{}", sent.url);
     assert_eq!(sent.header("x-harness-user"), Some("Basic dXNlcjo="));
-    assert!(sent.headers.iter().all(|(name, value)| name != "cookie" && !value.contains(ADMIN_TOKEN) && *value != token));
+    assert!(
+        sent.headers.iter().all(|(name, value)| name != "cookie" && !value.contains(ADMIN_TOKEN) && *value != token)
+    );
 
     gateway.on_harness(|_| harness(302, "").header("x-harness-e2b", "1").header("location", "/"));
     assert_eq!(gateway.send_as("", "GET /e2b/files?path=a", &headers).status, 502);

@@ -74,7 +74,8 @@ impl History<'_> {
             config["image"] = self.pick(&["runner:1", "runner:1", "runner:2"]).into();
         }
         if self.mix.has_volumes && (self.connection.count == 0 || self.rng.u8(..4) > 0) {
-            config["storage"] = json!({"size": "1Gi", "maxPausedRuns": self.pick(&[1, 100]), "maxPausedSeconds": MAX_PAUSED});
+            config["storage"] =
+                json!({"size": "1Gi", "maxPausedRuns": self.pick(&[1, 100]), "maxPausedSeconds": MAX_PAUSED});
         }
         if warm_pods > 0 {
             config["warmPool"] = json!([{"size": warm_pods}]);

@@ -95,8 +95,11 @@ impl FaultMix {
 }
 
 fn any_fault(rng: &mut Rng, verb: Verb) -> Fault {
-    let longest =
-        if matches!(verb, Verb::Create | Verb::CreateClaim) { rng.choice([100, 20_000, 240_000]) } else { rng.choice([100, 3000, 20_000]) };
+    let longest = if matches!(verb, Verb::Create | Verb::CreateClaim) {
+        rng.choice([100, 20_000, 240_000])
+    } else {
+        rng.choice([100, 3000, 20_000])
+    };
     let delay = millis(rng.u64(..longest.unwrap()));
     let faults = [
         Fault::Unreachable,

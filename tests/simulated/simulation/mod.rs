@@ -92,8 +92,12 @@ fn every_history_keeps_the_promises() {
     assert!(failures.is_empty(), "replay one with `SEED=n scripts/simulate`\n{}", failures.join("\n"));
     println!("seeds {seeds:?} took {:.1?} on {threads} threads: {counts:#?}", start.elapsed());
     if seeds.end - seeds.start >= 2000 {
-        let missed: Vec<_> =
-            outcomes::REASONS.iter().chain(&deletes::REASONS).chain(&volumes::REASONS).filter(|reason| !counts.contains_key(**reason)).collect();
+        let missed: Vec<_> = outcomes::REASONS
+            .iter()
+            .chain(&deletes::REASONS)
+            .chain(&volumes::REASONS)
+            .filter(|reason| !counts.contains_key(**reason))
+            .collect();
         assert!(missed.is_empty(), "no history reached {missed:?}");
     }
 }

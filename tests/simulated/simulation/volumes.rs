@@ -31,7 +31,8 @@ impl History<'_> {
     }
 
     pub fn disturb_claims(&mut self) {
-        let claim = self.rng.choice(self.cluster.live_claims()).filter(|id| !is_foreign(&self.cluster.state().claims[*id]));
+        let claim =
+            self.rng.choice(self.cluster.live_claims()).filter(|id| !is_foreign(&self.cluster.state().claims[*id]));
         let Some(id) = claim.filter(|_| self.rng.u8(..4) > 0) else {
             let lacks_class = !self.cluster.state().lacks_storage_class;
             self.note(|| format!("new claims are never bound: {lacks_class}"));
@@ -53,7 +54,11 @@ impl History<'_> {
         for claim in &state.claims {
             let name = &claim.name;
             if is_foreign(claim) {
-                promise!("a claim is deleted only under its owner and UID", claim.delete_received_at.is_none(), "{name}");
+                promise!(
+                    "a claim is deleted only under its owner and UID",
+                    claim.delete_received_at.is_none(),
+                    "{name}"
+                );
                 continue;
             }
             let is_unreachable = claim.namespace == NAMESPACE && state.dead_addresses.contains(URL);
@@ -92,7 +97,8 @@ impl History<'_> {
         at: Timestamp,
     ) -> Option<&'static str> {
         let first_call = state.calls.iter().find(|call| call.claim == claim.name)?.at;
-        let is_asked = self.transcript.release_requests.iter().any(|(of, time)| of == run && (first_call..=at).contains(time));
+        let is_asked =
+            self.transcript.release_requests.iter().any(|(of, time)| of == run && (first_call..=at).contains(time));
         let is_done = self.transcript.jobs.values().any(|record| {
             let has_ended = record.is_erased || record.ended_at().is_some_and(|time| time <= at);
             record.run == run && record.body["options"]["releaseWhenDone"] == true && has_ended

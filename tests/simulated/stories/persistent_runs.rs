@@ -57,7 +57,10 @@ fn a_resume_keeps_the_image_and_takes_no_warm_pod() {
     world.start("c", &json!({"runId": "r", "options": {"requireLiveRun": true}}));
     let [first, second] = ["a", "c"].map(|job| world.cluster.pods_of(job)[0]);
     let (first, second) = (world.cluster.pod(first), world.cluster.pod(second));
-    assert_eq!((first.claim_name(), &second.manifest["spec"]["containers"][0]["image"]), (second.claim_name(), &json!("ui:1")));
+    assert_eq!(
+        (first.claim_name(), &second.manifest["spec"]["containers"][0]["image"]),
+        (second.claim_name(), &json!("ui:1"))
+    );
     assert!(first.claim_name().is_some() && first.gone_at.is_some_and(|at| at <= second.created_at));
     // Only a new volume needs opening.
     assert_eq!([&first, &second].map(|pod| pod.manifest["spec"]["initContainers"].is_array()), [true, false]);

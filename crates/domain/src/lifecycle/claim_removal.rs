@@ -56,7 +56,12 @@ impl ClaimRemoval {
         });
         let problem = self.calls.retry.reason().map(|(_, message)| message).or(delay);
         let is_only_watched = self.claim.uid.is_none() && self.seen_at >= self.since;
-        Leftover { name: &self.claim.name, since: self.since, problem, is_under_way: self.is_accepted || is_only_watched }
+        Leftover {
+            name: &self.claim.name,
+            since: self.since,
+            problem,
+            is_under_way: self.is_accepted || is_only_watched,
+        }
     }
 
     pub(super) fn reconcile(&mut self, step: &mut Step) {

@@ -1,6 +1,9 @@
 //! The things that can own a pod or a claim. Each is one row in storage, and one unit of change in the engine.
 
-use super::{Calls, Claim, ClaimRemoval, Cleanup, EffectResult, Leftover, Placement, Pod, Run, RunnerSpec, StageName, Step, WarmPod};
+use super::{
+    Calls, Claim, ClaimRemoval, Cleanup, EffectResult, Leftover, Placement, Pod, Run, RunnerSpec, StageName, Step,
+    WarmPod,
+};
 use crate::ids::RunId;
 use crate::time::Timestamp;
 
@@ -53,7 +56,11 @@ impl Owner {
     }
 
     pub fn claim(&self) -> Option<&Claim> {
-        if let Self::ClaimRemoval(removal) = self { Some(&removal.claim) } else { Some(&self.run()?.volume.as_ref()?.claim) }
+        if let Self::ClaimRemoval(removal) = self {
+            Some(&removal.claim)
+        } else {
+            Some(&self.run()?.volume.as_ref()?.claim)
+        }
     }
 
     /// What is being removed, each with its runner's number.

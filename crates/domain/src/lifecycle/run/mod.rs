@@ -2,7 +2,7 @@
 
 mod persistence;
 
-use super::{Job, JobOutcome, Placement, Runner, Sandbox, StageName, Step, StopCause, Volume};
+use super::{Job, Placement, Runner, Sandbox, StageName, Step, StopCause, Volume};
 use crate::event::EventKind;
 use crate::ids::{JobId, RunId};
 use crate::time::Timestamp;
@@ -102,7 +102,8 @@ impl Run {
 
     /// Whether a release would change anything but the run's phase.
     pub fn is_in_use(&self) -> bool {
-        self.volume.is_some() || self.runners.iter().any(|runner| runner.placement.is_active() || !runner.jobs.is_empty())
+        self.volume.is_some()
+            || self.runners.iter().any(|runner| runner.placement.is_active() || !runner.jobs.is_empty())
     }
 
     pub fn runner(&self, number: u32) -> Option<&Runner> {
@@ -161,7 +162,8 @@ impl Run {
     }
 
     pub fn idle_deadline(&self) -> Option<Timestamp> {
-        let active = self.runners.iter().find(|runner| runner.placement.is_active()).filter(|_| self.sandbox.is_none())?;
+        let active =
+            self.runners.iter().find(|runner| runner.placement.is_active()).filter(|_| self.sandbox.is_none())?;
         // A run that was opened without a job is idle only from when its pods are ready.
         let is_idle = self.jobs().next().is_none() && !self.runners.iter().any(Runner::is_starting);
         let since = self.runners.iter().filter_map(|it| it.placement.ready_at()).fold(self.active_at, Timestamp::max);
@@ -201,6 +203,11 @@ impl Run {
     pub fn expires_at(&self) -> Option<Timestamp> {
         let of_sandbox = self.sandbox.as_ref().and_then(|sandbox| sandbox.ends_at);
         self.volume.as_ref().and_then(|volume| volume.expires_at()).or(of_sandbox)
+    }
+
+    /// Why its latest pod failed, if it did.
+    pub fn last_error(&self) -> Option<String> {
+        self.runners.last()?.placement.failure()?.outcome.error.clone()
     }
 
     /// Whether any is queued, or any of its pods is not yet gone.
