@@ -852,6 +852,26 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/workspaces/{workspaceId}/runs/{runId}/pause": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Pause a persistent run
+         * @description Its pod is deleted with its processes, its slot is freed, and its files are kept. Needs the scope `dispatch`.
+         */
+        post: operations["pauseRun"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/workspaces/{workspaceId}/runs/{runId}/ports/{port}": {
         parameters: {
             query?: never;
@@ -866,6 +886,26 @@ export interface paths {
         get: operations["callPort"];
         put?: never;
         post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/workspaces/{workspaceId}/runs/{runId}/resume": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Resume a paused run
+         * @description It queues for a new pod on its claim. A job or a file call does the same. Needs the scope `dispatch`.
+         */
+        post: operations["resumeRun"];
         delete?: never;
         options?: never;
         head?: never;
@@ -1168,13 +1208,16 @@ export interface paths {
 export type webhooks = Record<string, never>;
 export interface components {
     schemas: {
-        /** @description A pod that edgepool gave up deleting. It may still exist. */
+        /** @description A pod or a claim that edgepool gave up deleting. It may still exist. */
         AbandonedPod: {
             at: components["schemas"]["Timestamp"];
+            /** @description Absent for a pod. */
+            kind?: components["schemas"]["ObjectKind"];
             /** @description Why it could not be deleted. */
             message: string;
             /** @description Absent for a run in a manifest pool, whose jobs could not be released. */
             namespace?: string;
+            /** @description The name of the pod, or of the claim. */
             pod: string;
             runId?: components["schemas"]["RunId"];
         };
@@ -1436,6 +1479,7 @@ export interface components {
              * @default 300
              */
             startTimeoutSeconds?: number;
+            storage?: components["schemas"]["Storage"];
             /** @description The id or a domain of the Entra tenant that the cluster trusts. */
             tenantId: string;
             /**
@@ -1923,6 +1967,7 @@ export interface components {
              * @default 300
              */
             startTimeoutSeconds?: number;
+            storage?: components["schemas"]["Storage"];
             /** @description Defaults to `sts.{region}.amazonaws.com`. */
             stsHost?: string;
             /**
@@ -2213,6 +2258,8 @@ export interface components {
             instanceSize?: string;
             /** @description Also looks up `resourcesBySize`, and is passed on to a manifest pool. */
             instanceTypeId?: string;
+            /** @description Keep the working directory in a claim, so that the run can be paused. The pool must have `storage`. */
+            persistent?: boolean;
             /** @description Passed on to a manifest pool. */
             provider?: string;
             /** @description In place of the connection's. */
@@ -2221,7 +2268,7 @@ export interface components {
             releaseWhenDone?: boolean;
             /** @description Start a fresh pod if the run's is lost, in place of answering 409. */
             replaceLostPod?: boolean;
-            /** @description Never start a pod: answer 404 for an unknown run, and 409 for one that has no live pod for the image. */
+            /** @description Never start without the run's files: answer 404 for an unknown run, and 409 for one that is not paused and has no live pod for the image. */
             requireLiveRun?: boolean;
             /** @description Stop the job this long after its harness accepted it. */
             timeoutSeconds?: number;
@@ -2419,6 +2466,7 @@ export interface components {
              * @default 300
              */
             startTimeoutSeconds?: number;
+            storage?: components["schemas"]["Storage"];
             /**
              * @description The pod's, as in Kubernetes.
              * @default []
@@ -2680,6 +2728,8 @@ export interface components {
             code: string;
             message: string;
         };
+        /** @enum {string} */
+        ObjectKind: "claim";
         Obstacle: {
             /** @description Stable, for programs. */
             code: string;
@@ -2688,7 +2738,10 @@ export interface components {
             remedy: string;
         };
         OverdueDelete: {
+            /** @description Absent for a pod. */
+            kind?: components["schemas"]["ObjectKind"];
             message: string;
+            /** @description The name of the pod, or of the claim. */
             pod: string;
             runId?: components["schemas"]["RunId"];
             since: components["schemas"]["Timestamp"];
@@ -2721,7 +2774,14 @@ export interface components {
         };
         /** @enum {string} */
         PatchType: "merge" | "strategic";
-        Phase: ("Ready" | "Released") | "Queued" | "Pending" | "Lost" | "Terminating";
+        Persistent: {
+            /** @description The name of its PersistentVolumeClaim. */
+            claim: string;
+            pausedAt?: components["schemas"]["Timestamp"];
+            /** @description When it will be released and its files deleted, unless it is resumed first. */
+            pausedUntil?: components["schemas"]["Timestamp"];
+        };
+        Phase: ("Ready" | "Released") | "Queued" | "Pending" | "Paused" | "Lost" | "Terminating";
         Pod: {
             /** @description When it got its slot. */
             admittedAt?: components["schemas"]["Timestamp"];
@@ -2955,11 +3015,13 @@ export interface components {
             createdBy?: string;
             /** @description That token's name. */
             createdByName?: string;
-            /** @description When its last pod was gone. */
+            /** @description When its last pod was gone, and it had no claim. */
             endedAt?: components["schemas"]["Timestamp"];
+            /** @description When a sandbox's timeout is over. Use does not move it. */
+            expiresAt?: components["schemas"]["Timestamp"];
             /** @description Set where the run has earlier jobs than those shown. */
             hasEarlierJobs?: boolean;
-            /** @description When it will be released, unless a job or a keepalive comes first. */
+            /** @description When it will be released, or paused if it is persistent, unless a job or a keepalive comes first. */
             idleExpiresAt?: components["schemas"]["Timestamp"];
             /** @description The latest 1000, or 20 in a list; oldest first. */
             jobs: components["schemas"]["JobSummary"][];
@@ -2969,6 +3031,8 @@ export interface components {
             };
             /** @description Absent unless one of its jobs failed or was lost. */
             outcome?: components["schemas"]["RunOutcome"];
+            /** @description Present while its files are in a claim. */
+            persistent?: components["schemas"]["Persistent"];
             phase: components["schemas"]["Phase"];
             /** @description Oldest first, earlier generations included. A manifest pool has none. */
             pods: components["schemas"]["Pod"][];
@@ -2991,6 +3055,8 @@ export interface components {
             instanceSize?: string;
             /** @description Also looks up `resourcesBySize`. */
             instanceTypeId?: string;
+            /** @description Keep the working directory in a claim, so that the run can be paused. The pool must have `storage`. */
+            persistent?: boolean;
             /** @description In place of the connection's. */
             queueTimeoutSeconds?: number;
             /** @description Start a fresh pod if the run's is lost, in place of answering 409. */
@@ -3106,7 +3172,7 @@ export interface components {
             recent: components["schemas"]["Start"][];
         };
         Stats: {
-            /** @description Pods that edgepool gave up deleting in the last 7 days, newest first. At most 200 are listed. */
+            /** @description Pods and claims that edgepool gave up deleting in the last 7 days, newest first. At most 200 are listed. */
             abandonedPods: components["schemas"]["AbandonedPod"][];
             /** @description Present while the pool is being drained. */
             drain?: components["schemas"]["Drain"];
@@ -3118,8 +3184,10 @@ export interface components {
             failures: {
                 [key: string]: number;
             };
-            /** @description Pods that the cluster refuses to delete, or has not removed within a minute. At most 200 are listed. */
+            /** @description Pods and claims that the cluster refuses to delete, or has not removed within a minute. At most 200 are listed. */
             overdueDeletes: components["schemas"]["OverdueDelete"][];
+            /** @description They hold a claim each, and no slot. */
+            pausedRuns: number;
             queue: components["schemas"]["QueueStats"];
             secretsKey: components["schemas"]["KeyStats"];
             slots: components["schemas"]["Slots"];
@@ -3136,6 +3204,28 @@ export interface components {
         StopOutcome: "not_found" | "stopped" | "requested" | "unsupported";
         StopResult: {
             outcome: components["schemas"]["StopOutcome"];
+        };
+        /** @description Lets runs be persistent: each gets a PersistentVolumeClaim as its working directory. */
+        Storage: {
+            /** @description The claims' StorageClass. Without it, they get the cluster's default. */
+            className?: string;
+            /**
+             * @description With this many runs paused, no caller can pause another or open a new persistent one.
+             * @default 100
+             */
+            maxPausedRuns?: number;
+            /**
+             * @description A run that stays paused for this long is released, and its files are deleted.
+             * @default 604800
+             */
+            maxPausedSeconds?: number;
+            /**
+             * @description Where the claim is mounted, and so the jobs' working directory.
+             * @default /work
+             */
+            mountPath?: string;
+            /** @description Of each claim, such as `10Gi`. */
+            size: string;
         };
         /** @enum {string} */
         Strategy: "create-or-patch" | "server-side-apply" | "create-only" | "replace";
@@ -3284,7 +3374,7 @@ export interface components {
             output?: number;
         };
         /** @enum {string} */
-        WaitOn: "slot" | "share" | "drain" | "quota" | "node" | "image" | "harness" | "cluster";
+        WaitOn: "slot" | "share" | "drain" | "quota" | "volume" | "repository" | "node" | "image" | "harness" | "cluster";
         /** @description Why a job is not making progress. On a running job: why its view may be out of date. */
         Waiting: {
             message: string;
@@ -6554,6 +6644,50 @@ export interface operations {
             503: components["responses"]["Unavailable"];
         };
     };
+    pauseRun: {
+        parameters: {
+            query?: {
+                /** @description Cancels its unfinished jobs, in place of answering 409. */
+                force?: boolean;
+                /** @description Seconds to hold the answer until its pod is gone. Running out of time is no error. */
+                wait?: number;
+            };
+            header?: never;
+            path: {
+                workspaceId: components["parameters"]["workspaceId"];
+                runId: components["parameters"]["runId"];
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description The run is paused. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Run"];
+                };
+            };
+            400: components["responses"]["Invalid"];
+            401: components["responses"]["Unauthorized"];
+            403: components["responses"]["Forbidden"];
+            404: components["responses"]["NotFound"];
+            /** @description The run is not persistent or has unfinished jobs, or too many runs are paused. */
+            409: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ErrorEnvelope"];
+                };
+            };
+            413: components["responses"]["TooLarge"];
+            500: components["responses"]["Internal"];
+            503: components["responses"]["Unavailable"];
+        };
+    };
     callPort: {
         parameters: {
             query?: {
@@ -6621,6 +6755,66 @@ export interface operations {
                     "application/json": components["schemas"]["ErrorEnvelope"];
                 };
             };
+        };
+    };
+    resumeRun: {
+        parameters: {
+            query?: {
+                /** @description Seconds to hold the answer until its pod has answered, or has failed. Running out of time is no error. */
+                wait?: number;
+            };
+            header?: never;
+            path: {
+                workspaceId: components["parameters"]["workspaceId"];
+                runId: components["parameters"]["runId"];
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description The run was not paused. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Run"];
+                };
+            };
+            /** @description The run has a new pod. */
+            202: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Run"];
+                };
+            };
+            400: components["responses"]["Invalid"];
+            401: components["responses"]["Unauthorized"];
+            403: components["responses"]["Forbidden"];
+            404: components["responses"]["NotFound"];
+            /** @description The run is not persistent, or has ended. */
+            409: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ErrorEnvelope"];
+                };
+            };
+            413: components["responses"]["TooLarge"];
+            /** @description The queue is full. `Retry-After` says when to try again. */
+            429: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ErrorEnvelope"];
+                };
+            };
+            500: components["responses"]["Internal"];
+            503: components["responses"]["Unavailable"];
         };
     };
     openTerminal: {
