@@ -11,6 +11,7 @@ mod job;
 mod output;
 mod process;
 mod recent_ids;
+mod repos;
 mod run;
 mod server;
 mod terminal;
@@ -32,6 +33,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use crate::output::Store;
 use crate::process::Processes;
 use crate::run::Runs;
+use crate::workdir::WORKDIR_VARIABLE;
 
 /// musl's allocator hands each large buffer back to the kernel, and a transfer then spends its time on page faults.
 #[cfg(target_env = "musl")]
@@ -41,22 +43,26 @@ static ALLOCATOR: dlmalloc::GlobalDlmalloc = dlmalloc::GlobalDlmalloc;
 const USAGE: &str = "\
 usage: edgepool-harness              serve jobs
        edgepool-harness install DIR  copy this program to DIR/edgepool-harness
+       edgepool-harness mirror       keep the mirrors that HARNESS_MIRRORS lists, as a sidecar
 
 environment:
   PORT                   where to listen (8080)
   HARNESS_HOST           the address to listen on (all of them)
   HARNESS_SHARED_SECRET  if set, every route but /health needs it in x-harness-secret
-  HARNESS_OUTPUT_LIMIT   how many bytes of the jobs' output to keep on disk (268435456)";
+  HARNESS_OUTPUT_LIMIT   how many bytes of the jobs' output to keep on disk (268435456)
+  HARNESS_WORKDIR        the jobs' working directory (the current one, if it is writable)
+  HARNESS_REPOS          the folder that is shared with the sidecar (/repos)";
 
 const HOST_VARIABLE: &str = "HARNESS_HOST";
 /// Jobs inherit none of these. A server that a job starts would otherwise try the harness's own port.
-const SETTINGS: [&str; 4] = [PORT_VARIABLE, HOST_VARIABLE, SECRET_VARIABLE, OUTPUT_LIMIT_VARIABLE];
+const SETTINGS: [&str; 5] = [PORT_VARIABLE, HOST_VARIABLE, SECRET_VARIABLE, OUTPUT_LIMIT_VARIABLE, WORKDIR_VARIABLE];
 
 fn main() -> ExitCode {
     let arguments: Vec<_> = env::args_os().skip(1).collect();
     let result = match arguments.as_slice() {
         [] => start(),
         [command, folder] if command == "install" => install(Path::new(folder)),
+        [command] if command == "mirror" => repos::run_sidecar(),
         [flag] if flag == "--help" || flag == "-h" => {
             println!("{USAGE}");
             Ok(())
@@ -102,7 +108,7 @@ async fn serve() -> Result<(), String> {
     adopt_orphans_and_hide_secret();
 
     let secret = setting(SECRET_VARIABLE)?;
-    let workdir = workdir::choose();
+    let workdir = workdir::choose(setting(WORKDIR_VARIABLE)?)?;
     let store = Store::new(output_limit()?, workdir::unnamed_file(&workdir));
     let listener = listen().await?;
     let address = listener.local_addr().map_err(|error| error.to_string())?;
@@ -111,9 +117,10 @@ async fn serve() -> Result<(), String> {
         log(format_args!("listening on {address}, with jobs in {}", workdir.display()));
     }
 
+    let repos = repos::router(workdir.clone())?;
     let runs = Runs::new(workdir, processes, store);
     tokio::select! {
-        () = server::serve(listener, api::router(Arc::clone(&runs)), secret) => {}
+        () = server::serve(listener, api::router(Arc::clone(&runs)).merge(repos), secret) => {}
         _ = interrupt.recv() => {}
         _ = terminate.recv() => {}
     }

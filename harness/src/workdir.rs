@@ -1,12 +1,28 @@
 //! Finds places that are writable, whatever the image and the user.
 
-use std::path::{Path, PathBuf};
+use std::path::{self, Path, PathBuf};
 use std::{env, fs};
 
 use rustix::fs::{Access, access};
 
+pub const WORKDIR_VARIABLE: &str = "HARNESS_WORKDIR";
+const WRITABLE: Access = Access::WRITE_OK.union(Access::EXEC_OK);
+
+/// There is no fallback from a folder that was `given`: it may be a volume, and files elsewhere would be lost unsaid.
+pub fn choose(given: Option<String>) -> Result<PathBuf, String> {
+    let Some(given) = given else { return Ok(any_writable()) };
+    let usable = fs::create_dir_all(&given).and_then(|()| Ok(access(&given, WRITABLE)?));
+    usable.and_then(|()| path::absolute(&given)).map_err(|error| {
+        let user = rustix::process::getuid().as_raw();
+        format!(
+            "user {user} cannot write to {given}, which {WORKDIR_VARIABLE} names: {error}. \
+             If it is a volume, set the pool's fsGroup"
+        )
+    })
+}
+
 /// The image's `WORKDIR` if that is writable, else `edgepool-work` in the first temporary directory that is.
-pub fn choose() -> PathBuf {
+fn any_writable() -> PathBuf {
     let current = env::current_dir().unwrap_or_else(|_| PathBuf::from("/"));
     if current != Path::new("/") && is_writable(&current) {
         return current;
@@ -34,5 +50,5 @@ pub fn has_writable_home() -> bool {
 }
 
 fn is_writable(folder: &Path) -> bool {
-    access(folder, Access::WRITE_OK | Access::EXEC_OK).is_ok()
+    access(folder, WRITABLE).is_ok()
 }

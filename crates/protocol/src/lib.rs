@@ -9,6 +9,7 @@ pub mod e2b;
 pub mod frames;
 mod job_id;
 pub mod probe;
+pub mod repos;
 
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Deserializer, Serialize};

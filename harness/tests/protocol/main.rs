@@ -14,4 +14,5 @@ mod output_limit;
 mod ports;
 mod probe;
 mod processes;
+mod repos;
 mod terminals;
