@@ -1,6 +1,14 @@
 // What `run` and `exec` share: a job's options, its output and its exit code.
 
-import { execResult, type Dropped, type Job, type OutputChunk, type Notice, type Waiting } from "#client";
+import {
+  execResult,
+  type Dropped,
+  type Job,
+  type OutputChunk,
+  type Notice,
+  type RunHandle,
+  type Waiting,
+} from "#client";
 
 import { FLAG, keyAndValue, TEXT, TEXTS, UsageError } from "./command.ts";
 import { count, note, write } from "./output.ts";
@@ -48,6 +56,12 @@ export function labelsFrom(pairs: string[] | undefined): Record<string, string> 
 
 export function noteWaiting({ on, message, position }: Waiting): void {
   note(`waiting on ${on}: ${message}${position ? ` (place ${position})` : ""}`);
+}
+
+/** A call into the pod would resume the run too, but could not say why it waits, nor wait for as long. */
+export async function resumeIfPaused(handle: RunHandle): Promise<void> {
+  // With the usual retries, so that a wrong address fails soon.
+  if ((await handle.get({ retries: 3 })).phase === "Paused") await handle.resume({ onWaiting: noteWaiting });
 }
 
 export function noteDropped({ stdout, stderr }: Dropped): void {

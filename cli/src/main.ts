@@ -17,6 +17,7 @@ import { init } from "./commands/init.ts";
 import { jobs } from "./commands/jobs.ts";
 import { keys } from "./commands/keys.ts";
 import { output } from "./commands/output.ts";
+import { pause, resume } from "./commands/pause.ts";
 import { run } from "./commands/run.ts";
 import { logs, release, runs } from "./commands/runs.ts";
 import { test } from "./commands/test.ts";
@@ -42,6 +43,8 @@ const COMMANDS = new Map<string, Command>(
     runs,
     jobs,
     logs,
+    pause,
+    resume,
     release,
     events,
     webhook,

@@ -37,6 +37,7 @@ test("a path may have a prefix and dotted keys, and a value is JSON unless text 
     [['annotations.a.b={"c":1}', 'labels.x="null"'], { annotations: { "a.b": '{"c":1}' }, labels: { x: "null" } }],
     [["resources.limits.nvidia.com/gpu=1"], { resources: { limits: { "nvidia.com/gpu": "1" } } }],
     [["namespace=2024", "binding=7", 'labels={"a":"b"}'], { namespace: "2024", binding: "7", labels: { a: "b" } }],
+    [["storage.size=1000000", "storage.maxPausedRuns=5"], { storage: { size: "1000000", maxPausedRuns: 5 } }],
     [["__proto__.a=1"], JSON.parse('{"__proto__": {"a": 1}}') as object],
   ] as const) {
     assert.deepEqual(patch(...pairs), expected);

@@ -5,7 +5,7 @@ import type { RunHandle } from "#client";
 import { parse, required, TEXT, UsageError, type Command } from "../command.ts";
 import { workspace } from "../environment.ts";
 import { interruption } from "../interrupt.ts";
-import { PATIENTLY, withStdin } from "../job.ts";
+import { PATIENTLY, resumeIfPaused, withStdin } from "../job.ts";
 import { print, write } from "../output.ts";
 import { download } from "../transfer/download.ts";
 import { inRun, isFolderInRun, isLocalFolder, lastName } from "../transfer/paths.ts";
@@ -31,8 +31,7 @@ As with cp -R, an existing folder TO gets FROM inside it, and FROM/. copies a fo
     }
     if (values.json && to === "-") throw new UsageError("--json and the file cannot both go to standard output");
     const handle = workspace().run(remote.runId, { image: values.image, signal: interruption(), ...PATIENTLY });
-    // With the usual retries, so that a wrong address fails soon.
-    await handle.get({ retries: 3 });
+    await resumeIfPaused(handle);
     await (source ? copyOut(handle, source.path, to) : copyIn(handle, from, remote.path));
     print(values.json, { from, to }, "");
     return 0;

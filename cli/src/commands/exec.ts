@@ -8,7 +8,7 @@ import { FLAG, parse, required, splitCommand, TEXT, UsageError, wholeNumber, typ
 import { workspace, workspaceWithSockets } from "../environment.ts";
 import { interruption } from "../interrupt.ts";
 import { Dispatch, display, EXIT_HELP, exitCode, fromEnvironment, JOB_HELP, JOB_OPTIONS } from "../job.ts";
-import { labelsFrom, NO_EXIT_CODE, PROMPTLY, withStdin } from "../job.ts";
+import { labelsFrom, NO_EXIT_CODE, PROMPTLY, resumeIfPaused, withStdin } from "../job.ts";
 import { note, print } from "../output.ts";
 import { attach } from "../terminal.ts";
 
@@ -84,6 +84,7 @@ interface TerminalValues {
 
 async function inTerminal(runId: string, { image, cwd, stdin, json }: TerminalValues, command?: string[]) {
   const handle = (await workspaceWithSockets()).run(runId, { image, signal: interruption() });
+  await resumeIfPaused(handle);
   const screen = json ? process.stderr : process.stdout;
   const exitCode = await withStdin(stdin, (keyboard) => attach(handle, { command, cwd }, screen, keyboard));
   print(json, { exitCode }, "");

@@ -29,7 +29,11 @@ The address is 127.0.0.1 by default: whoever reaches it needs no token.`,
     const signal = AbortSignal.any([interruption(), stop.signal]);
     const handle = (await workspaceWithSockets()).run(runId, { image: values.image, signal });
     // Any call into the pod shows that the run is live, and counts as use.
-    const check = () => handle.files.stat(".");
+    const check = async () => {
+      // The call would undo a pause, which has ended the run's servers.
+      if ((await handle.get()).phase === "Paused") throw new Error(`run ${runId} is paused, so nothing listens in it`);
+      await handle.files.stat(".");
+    };
     try {
       await check();
       const ports = [];

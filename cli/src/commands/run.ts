@@ -2,12 +2,13 @@ import { randomUUID } from "node:crypto";
 
 import { ApiError, isTransient, type Job, type NewJob, type RunHandle, type Workspace } from "#client";
 
-import { FLAG, parse, splitCommand, TEXT, TEXTS, wholeNumber, type Command } from "../command.ts";
+import { FLAG, parse, splitCommand, TEXT, TEXTS, UsageError, wholeNumber, type Command } from "../command.ts";
 import { workspace } from "../environment.ts";
 import { interruption } from "../interrupt.ts";
 import { Dispatch, display, EXIT_HELP, exitCode, fromEnvironment, JOB_HELP, JOB_OPTIONS } from "../job.ts";
 import { labelsFrom, NO_EXIT_CODE, noteWaiting, PATIENTLY, PROMPTLY, withStdin } from "../job.ts";
 import { note, print } from "../output.ts";
+import { commandFor, isPersistent, keepOrRelease, warnOfLiveRun } from "../run-end.ts";
 import { download } from "../transfer/download.ts";
 import { downloadPaths, uploadPaths, type Paths } from "../transfer/paths.ts";
 import { sync } from "../transfer/sync.ts";
@@ -18,8 +19,10 @@ const OPTIONS = {
   ...JOB_OPTIONS,
   ...{ run: TEXT, size: TEXT, priority: TEXT, upload: TEXTS, download: TEXTS },
   ...{ keep: FLAG, "keep-on-failure": FLAG, separate: FLAG },
+  ...{ persistent: FLAG, repo: TEXT, ref: TEXT },
 };
 type Values = ReturnType<typeof parse<typeof OPTIONS>>["values"];
+type RunJob = NewJob & { runId: string; source?: { repo: string; ref?: string } };
 
 export const run: Command = {
   summary: "Run a command in a pod, and exit with its code",
@@ -31,6 +34,10 @@ export const run: Command = {
   --run ID             the run to join or start; jobs of one run share a pod and its files
   --keep               do not release the run at the end; an interrupt then only stops the job
   --keep-on-failure    keep the run if the command fails, and print how to open a shell in it
+  --persistent         keep the working directory past the pod, so that the run can be paused. A persistent run is
+                       always kept, also one that --run joins, until edgepool release
+  --repo KEY           start with a checkout of one of the connection's repos
+  --ref REF            its branch, tag or commit, in place of the default branch
   --separate           send the job's standard error to standard error, not to standard output
   --size NAME          a key of the connection's resourcesBySize
   --priority NUMBER    higher leaves the queue sooner; write a negative one as --priority=-5
@@ -43,7 +50,7 @@ ${EXIT_HELP}`,
     const [own, command] = splitCommand(args);
     const { values } = parse(own, OPTIONS);
     const job = jobFrom(values, command);
-    const { jobId, runId } = job;
+    const { runId } = job;
     const pool = workspace();
     const downloads = (values.download ?? []).map(downloadPaths);
     // Before any request, so that a mistyped folder costs no pod.
@@ -56,11 +63,11 @@ ${EXIT_HELP}`,
     let ended: Job, isDownloaded: boolean;
     try {
       if (uploads.length > 0) {
-        const options = { image: values.image, instanceSize: values.size };
-        const { priority, labels } = job;
-        await pool.openRun({ runId, options, priority, labels, signal: interrupted, onWaiting: noteWaiting });
+        const options = { image: values.image, instanceSize: values.size, persistent: values.persistent };
+        const shared = { priority: job.priority, labels: job.labels, source: job.source };
+        await pool.openRun({ runId, options, ...shared, signal: interrupted, onWaiting: noteWaiting });
         isOpen = true;
-        const send = values.keep || values["keep-on-failure"] || values.run ? sync : upload;
+        const send = values.keep || values["keep-on-failure"] || values.run || values.persistent ? sync : upload;
         for (const { tree, to } of uploads) await send(handle, tree, to);
       }
       interrupted.throwIfAborted();
@@ -71,8 +78,10 @@ ${EXIT_HELP}`,
     } catch (error) {
       // A refused job created no run, so a failed release needs no warning.
       const wasRefused = !isOpen && !dispatch?.isStored && error instanceof ApiError && !isTransient(error);
-      const undoing = values.keep ? dispatch && pool.stopJob(jobId, {}, PROMPTLY) : pool.releaseRun(runId, PROMPTLY);
-      await (wasRefused ? undoing?.catch(() => undefined) : awaitRelease(runId, undoing));
+      // The refusal may be that the run is not persistent. Its files are then no less wanted.
+      if (wasRefused && values.persistent) throw error;
+      const undoing = undo(pool, job, values, dispatch !== undefined);
+      await undoing.catch((cause: unknown) => wasRefused || warnOfLiveRun(runId, cause));
       if (values.keep && uploads.length > 0 && !wasRefused) note(`kept run ${runId}`);
       throw error;
     }
@@ -82,7 +91,8 @@ ${EXIT_HELP}`,
   },
 };
 
-function jobFrom(values: Values, command: string[]): NewJob & { runId: string } {
+function jobFrom(values: Values, command: string[]): RunJob {
+  if (values.ref && !values.repo) throw new UsageError("--ref needs --repo");
   const jobId = `cli-${randomUUID()}`;
   const base = wholeNumber(values.priority, "--priority");
   const [env, secretEnv] = [fromEnvironment("--env", values.env ?? []), fromEnvironment("--secret", values.secret)];
@@ -92,10 +102,12 @@ function jobFrom(values: Values, command: string[]): NewJob & { runId: string } 
     kind: "exec",
     labels: labelsFrom(values.label),
     spec: { command, cwd: values.cwd, env, secretEnv },
+    source: values.repo === undefined ? undefined : { repo: values.repo, ref: values.ref },
     options: {
       image: values.image,
       instanceSize: values.size,
       timeoutSeconds: wholeNumber(values.timeout, "--timeout"),
+      persistent: values.persistent,
     },
     priority: base === undefined ? undefined : { base },
   };
@@ -116,24 +128,22 @@ async function downloadAll(handle: RunHandle, downloads: Paths[], interrupted: A
   return isWhole;
 }
 
+/** The run that `--run` joins may be persistent too. */
+const mayBePersistent = (values: Values) => Boolean(values.persistent ?? values.run);
+
+/** After an error or an interrupt. */
+async function undo(pool: Workspace, { jobId, runId }: RunJob, values: Values, wasSent: boolean): Promise<void> {
+  const isKept = values.keep ?? (mayBePersistent(values) && (await isPersistent(pool, runId)));
+  if (isKept && wasSent) await pool.stopJob(jobId, {}, PROMPTLY);
+  // It is read again, as the stop ends a persistent run whose first pod has not started.
+  if (!values.keep) await keepOrRelease(pool, runId, isKept);
+}
+
 async function finish(pool: Workspace, { runId, state }: Job, values: Values, hasFailed: boolean): Promise<void> {
   // A lost job has no pod to look into.
   const offersShell = values["keep-on-failure"] && hasFailed && state !== "lost";
   if (values.keep || offersShell) note(`kept run ${runId}`);
-  else await awaitRelease(runId, pool.releaseRun(runId, PROMPTLY));
-  if (!offersShell) return;
+  else await keepOrRelease(pool, runId, mayBePersistent(values)).catch((cause: unknown) => warnOfLiveRun(runId, cause));
   const image = values.image ? [`--image=${values.image}`] : [];
-  const words = ["edgepool", "shell", ...image, ...(runId.startsWith("-") ? ["--"] : []), runId];
-  note(`To look around in it: ${words.map(shellQuoted).join(" ")}`);
-}
-
-const shellQuoted = (word: string) => (/^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`);
-
-/** A failure here must not hide how the job went. */
-async function awaitRelease(runId: string, request: Promise<unknown> | undefined): Promise<void> {
-  try {
-    await request;
-  } catch (error) {
-    note(`edgepool: run ${runId} may still be live, until its idle timeout: ${(error as Error).message}`);
-  }
+  if (offersShell) note(`To look around in it: ${commandFor(["shell", ...image], runId)}`);
 }

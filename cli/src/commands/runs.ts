@@ -11,7 +11,7 @@ export const runs: Command = {
   summary: "List runs, newest first",
   help: `[OPTIONS]
 
-  --phase PHASE       Queued, Pending, Ready, Lost, Terminating or Released
+  --phase PHASE       Queued, Pending, Ready, Paused, Lost, Terminating or Released
   --outcome failed    only those with a job that failed or was lost
 ${SEARCH_HELP}`,
 
@@ -51,7 +51,7 @@ With --json, each piece of the log is a line of the form {"text": "..."}.`,
 };
 
 export const release: Command = {
-  summary: "Cancel runs' unfinished jobs, and delete their pods",
+  summary: "Cancel runs' unfinished jobs, and delete their pods and files",
   help: `RUN...
 
 A run that is unknown or already released is no error.`,

@@ -16,6 +16,7 @@ const TEXT_MAPS = new Map(
 const TEXT_FIELDS = [
   ...["label", "namespace", "clusterName", "providerId", "shmSize", "image", "imageUi", "imageDeploy", "harnessImage"],
   ...["imagePullSecretName", "priorityClassName", "runtimeClassName", "serviceAccountName"],
+  ...["storage.size", "storage.className"],
 ];
 
 /** The keys that lead from the kind's fields to the value. */

@@ -15,7 +15,8 @@ export { execResult, hasEnded, type ExecResult, type WaitOptions } from "./jobs.
 export type { FollowOptions, LogSource } from "./logs.ts";
 export type { Dropped, OutputChunk, OutputEvent, OutputOptions } from "./output.ts";
 export type { JobStreams, RunJobOptions } from "./run-job.ts";
-export type { OpenRunOptions, RunHandle, RunOptions, Tunnel } from "./run.ts";
+export type { OpenRunOptions, PauseOptions, RunHandle, RunOptions, Tunnel } from "./run.ts";
+export type { StartOptions } from "./start.ts";
 export type { Terminal, TerminalOptions } from "./terminal.ts";
 export { renewingToken, type TokenSource } from "./token.ts";
 export type { CallOptions, ClientOptions } from "./transport.ts";

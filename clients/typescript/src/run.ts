@@ -8,10 +8,11 @@ import { EdgepoolError } from "./errors.ts";
 import { headersFor, withQuery, type Message } from "./exchange.ts";
 import { exec, type CommandOptions, type CommandResult, type ExecOptions } from "./exec.ts";
 import { Files } from "./files.ts";
+import { waitForPod, type StartOptions } from "./start.ts";
 import { Terminal, type TerminalOptions } from "./terminal.ts";
 import { withToken } from "./token.ts";
-import { LONG_WAIT_RETRIES, POD_WAIT_MS, segment, type CallOptions, type Transport } from "./transport.ts";
-import type { Answer, Body, Job, NewJob, Run, Waiting } from "./types.ts";
+import { POD_WAIT_MS, segment, type CallOptions, type Transport } from "./transport.ts";
+import type { Answer, Body, Job, NewJob, Run } from "./types.ts";
 import type { Workspace } from "./workspace.ts";
 
 /** The defaults for every call of a handle. */
@@ -20,13 +21,14 @@ export interface RunOptions extends CallOptions {
   image?: string;
 }
 
-export interface OpenRunOptions extends Body<"openRun"> {
-  /** Default: a random one. A live run of that id is joined. */
+export interface OpenRunOptions extends Body<"openRun">, StartOptions {
+  /** Default: a random one. A live run of that id is joined, and a paused one is resumed. */
   runId?: string;
-  /** Ends the wait for the pod. It does not apply to the handle. */
-  signal?: AbortSignal;
-  /** Called when the reason for waiting, or the position in the queue, changes. */
-  onWaiting?: (waiting: Waiting) => void;
+}
+
+export interface PauseOptions extends CallOptions {
+  /** Cancels the run's unfinished jobs. Without it, they make the call fail with `run_busy`. */
+  force?: boolean;
 }
 
 /** One TCP connection to a port of the pod. */
@@ -39,35 +41,21 @@ export interface Tunnel {
   close(): void;
 }
 
-const LONG_POLL_SECONDS = 3;
+/** A pod has 10 s to stop. */
+const PAUSE_WAIT_SECONDS = 25;
 
 export async function openRun(workspace: Workspace, options: OpenRunOptions): Promise<RunHandle> {
   const { runId = crypto.randomUUID(), signal, onWaiting, ...body } = options;
   const image = body.options?.image;
   try {
     // Not aborted: a release that overtook this request would find no run, and the pod would then start.
-    let run = await workspace.putRun(runId, body);
-    for (let said = ""; !isReady(run, image);) {
-      const reason = JSON.stringify([run.waiting?.message, run.waiting?.position]);
-      if (run.waiting && reason !== said) onWaiting?.(run.waiting);
-      said = reason;
-      const query = { after: run.version, wait: LONG_POLL_SECONDS };
-      run = await workspace.getRun(runId, query, { signal, retries: LONG_WAIT_RETRIES });
-    }
+    await waitForPod(workspace, await workspace.putRun(runId, body), image, { signal, onWaiting });
     return workspace.run(runId, { image });
   } catch (error) {
     // Nobody else knows a random id. If this fails too, the idle timeout ends the run.
     if (options.runId === undefined) await workspace.releaseRun(runId, { retries: 0 }).catch(() => undefined);
     throw error;
   }
-}
-
-/** Throws if the pod never will be. A run in a manifest pool has no pods. */
-function isReady(run: Run, image = "default"): boolean {
-  const pod = run.pods.findLast((pod) => pod.image === image);
-  if (pod ? pod.stage === "Ready" : run.phase === "Ready") return true;
-  if (pod ? !["Deleting", "Gone"].includes(pod.stage) : ["Queued", "Pending"].includes(run.phase)) return false;
-  throw new EdgepoolError(`run ${run.runId} did not start: ${pod?.failure?.message ?? "it was released"}`);
 }
 
 export class RunHandle {
@@ -140,7 +128,18 @@ export class RunHandle {
     return this.#workspace.getRun(this.id, {}, { ...this.#defaults, ...options });
   }
 
-  /** Cancels the run's unfinished jobs and deletes its pods. The handle's own signal does not abort this. */
+  /** Ends a persistent run's processes and keeps its files. It waits up to 25 s for the pod to be gone. */
+  pause({ force, ...options }: PauseOptions = {}): Promise<Run> {
+    return this.#workspace.pauseRun(this.id, { force, wait: PAUSE_WAIT_SECONDS }, { ...this.#defaults, ...options });
+  }
+
+  /** Gives a paused run a new pod, and waits until that answers. A command or a file call does so by itself. */
+  async resume({ signal = this.#defaults.signal, ...callbacks }: StartOptions = {}): Promise<Run> {
+    const run = await this.#workspace.resumeRun(this.id, {}, { ...this.#defaults, signal });
+    return waitForPod(this.#workspace, run, this.#defaults.image, { signal, ...callbacks });
+  }
+
+  /** Cancels the run's unfinished jobs, and deletes its pods and files. The handle's own signal does not abort this. */
   release(options?: CallOptions): Promise<void> {
     return this.#workspace.releaseRun(this.id, options);
   }

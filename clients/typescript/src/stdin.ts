@@ -35,6 +35,6 @@ export async function sendStdin(workspace: Workspace, jobId: string, data: Data,
     await new Promise((resolve, reject) => void pump(reject).then(resolve, reject));
   } catch (error) {
     // The job wants no more input, as with `yes | head`, or its own result will say what became of it.
-    if (!hasReason(error, "stdin_closed", "job_ended", "run_ended", "run_lost")) throw error;
+    if (!hasReason(error, "stdin_closed", "job_ended", "run_ended", "run_lost", "run_paused")) throw error;
   }
 }

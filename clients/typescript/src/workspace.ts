@@ -41,7 +41,7 @@ export class Workspace {
     return openRun(this, options);
   }
 
-  /** Returns a handle on a live run. It makes no request. */
+  /** Returns a handle on a live or paused run. It makes no request. */
   run(runId: string, options: RunOptions = {}): RunHandle {
     return new RunHandle(this, this.#transport, runId, options);
   }
@@ -280,6 +280,16 @@ export class Workspace {
 
   keepAlive(runId: string, options?: CallOptions): Promise<Answer<"keepAlive">> {
     return this.#json({ method: "POST", path: `/runs/${segment(runId)}/keepalive`, repeatable: true }, options);
+  }
+
+  /** Deletes a persistent run's pod, and keeps its files. */
+  pauseRun(runId: string, query?: Query<"pauseRun">, options?: CallOptions): Promise<Answer<"pauseRun">> {
+    return this.#json({ method: "POST", path: `/runs/${segment(runId)}/pause`, ...polling(query) }, options);
+  }
+
+  /** Queues a paused run for a new pod. Unlike a handle's `resume`, it does not throw if that pod cannot start. */
+  resumeRun(runId: string, query?: Query<"resumeRun">, options?: CallOptions): Promise<Answer<"resumeRun">> {
+    return this.#json({ method: "POST", path: `/runs/${segment(runId)}/resume`, ...polling(query) }, options);
   }
 
   releaseRun(runId: string, options?: CallOptions): Promise<void> {

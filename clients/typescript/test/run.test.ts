@@ -137,3 +137,22 @@ test("a job whose harness ignored its input does not pass for a success", async 
   const { workspace } = await connect(context, byName({ jobs: json({}), j: done, stdin: refusal(409, "job_ended") }));
   await assert.rejects(workspace.runJob({ jobId: "j", spec: {} }, { stdin: "a" }), /takes no standard input/);
 });
+
+test("a resume waits for the new pod of the run's own image, and says if a pause overtook it", async (context) => {
+  const runWith = (phase: string, stage: string, waiting?: object) => {
+    const pods = [
+      { image: "default", stage: "Gone" },
+      { image: "large", stage },
+    ];
+    return json({ runId: "r", version: 1, phase, pods, waiting, persistent: { claim: "c" } });
+  };
+  const starting = runWith("Pending", "Creating", { on: "volume" });
+  const { run, seen } = await connect(
+    context,
+    inTurn(hangUp, starting, runWith("Ready", "Ready"), starting, runWith("Paused", "Gone")),
+  );
+  const reasons: string[] = [];
+  assert.equal((await run.resume({ onWaiting: ({ on }) => reasons.push(on) })).phase, "Ready");
+  assert.deepEqual([reasons, seen[1]?.path], [["volume"], "/workspaces/w/runs/r/resume"]);
+  await assert.rejects(run.resume(), /did not start: it was paused/);
+});
