@@ -85,15 +85,24 @@ export function catFactory(worker: Client): Contender {
 
 export interface Pod {
   metadata: { name: string };
-  spec: { nodeName?: string; containers: { env: { name: string }[] }[] };
+  spec: {
+    nodeName?: string;
+    containers: { env: { name: string }[] }[];
+    volumes?: { persistentVolumeClaim?: { claimName: string } }[];
+  };
   status: { podIP?: string; containerStatuses?: { state: { terminated?: object } }[] };
 }
 
+export const claimOf = ({ spec }: Pod) =>
+  spec.volumes?.find((volume) => volume.persistentVolumeClaim)?.persistentVolumeClaim?.claimName;
+
 export class Pods {
   readonly api: Client;
+  readonly claims: Client;
 
   constructor({ apiServerUrl, name, token, caPem }: Namespace) {
     this.api = new Client(`${apiServerUrl}/api/v1/namespaces/${name}/pods`, token, caPem);
+    this.claims = new Client(`${apiServerUrl}/api/v1/namespaces/${name}/persistentvolumeclaims`, token, caPem);
   }
 
   async list(): Promise<Pod[]> {

@@ -61,6 +61,13 @@ export async function createNamespace(cleanup: Cleanup, prefix: string): Promise
   };
 }
 
+/** Adds the rule that persistent runs need to the namespace's Role. */
+export async function allowClaims({ name }: Namespace): Promise<void> {
+  const value = { apiGroups: [""], resources: ["persistentvolumeclaims"], verbs: ["create", "get", "list", "delete"] };
+  const patch = JSON.stringify([{ op: "add", path: "/rules/-", value }]);
+  await kubectl([`--namespace=${name}`, "patch", "role/edgepool", "--type=json", `--patch=${patch}`]);
+}
+
 /** The body that registers the namespace as a workspace's pool. */
 export function connectionTo({ name, apiServerUrl, token }: Namespace, config: object = {}): Body<"connect"> {
   const kubernetes = { label: "Local cluster", apiServerUrl, namespace: name, image: HARNESS_IMAGE, ...config };
