@@ -202,7 +202,11 @@ fn provide_runner(
 
 /// A persistent run goes on with the image and the size that it had, unless the request names others.
 fn variant_for(request: &RunRequest, run: Option<&Run>, connection: &Connection) -> Result<PodVariant, Invalid> {
-    let last = run.filter(|run| run.is_persistent()).and_then(|run| run.runners.last()).map(|it| &it.spec.variant);
+    let runners = run.filter(|run| run.is_persistent()).into_iter().flat_map(|run| &run.runners);
+    // An image that could not start must not keep the run from its files.
+    let has_worked =
+        |it: &Runner| it.spec.is_persistent && (it.placement.is_active() || it.placement.ready_at().is_some());
+    let last = runners.max_by_key(|runner| has_worked(runner)).map(|runner| &runner.spec.variant);
     let image = request.image.as_deref().or(last.map(|last| last.image.as_str()));
     let [size, type_id] = request.sizes.each_ref().map(Option::as_deref);
     let size = size.or(last.and_then(|last| last.size.as_deref()).filter(|_| type_id.is_none()));

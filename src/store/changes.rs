@@ -16,7 +16,9 @@ pub fn is_same_record(left: &Owner, right: &Owner) -> bool {
 
 /// Also raises the version of the run, and of each job, that has changed. `spec` is that of the job that is new.
 pub fn writes(before: Option<&Owner>, after: &mut Owner, step: &mut Step, spec: Option<&Sealed>) -> Vec<Statement> {
-    let mut has_changed = before.is_none_or(|before| v4::Run::from(before) != v4::Run::from(&*after));
+    let differs =
+        |before: &Owner| before.is_live() != after.is_live() || v4::Run::from(before) != v4::Run::from(&*after);
+    let mut has_changed = before.is_none_or(differs);
     let mut writes = Vec::new();
     if let Owner::Run(run) = after {
         let before = before.and_then(Owner::run);

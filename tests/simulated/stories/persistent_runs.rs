@@ -4,7 +4,7 @@ use kube::names::OWNER_LABEL;
 use serde_json::{Value, json};
 
 use super::{World, assert_mentions, outcome};
-use crate::cluster::{Death, Fault, NAMESPACE, NO_CLASS, TOKEN, Verb};
+use crate::cluster::{Boot, Death, Fault, HarnessBehaviour, NAMESPACE, NO_CLASS, TOKEN, Verb};
 use crate::machine::secs;
 
 const DAY: u64 = 86_400;
@@ -41,7 +41,8 @@ fn a_paused_run_holds_no_slot_lets_the_object_sleep_and_expires() {
     world.restart();
     let calls = world.cluster.state().calls.len();
     world.pass(secs(DAY - 120));
-    assert_eq!((world.cluster.state().calls.len(), world.cluster.live_claims().len()), (calls, 1));
+    assert_eq!(world.cluster.state().calls.len(), calls);
+    assert_eq!(world.cluster.live_claims(), [0]);
     world.pass(secs(120));
     assert_eq!((world.phase("r"), world.cluster.live_claims()), (json!("Released"), vec![]));
 }
@@ -64,6 +65,18 @@ fn a_resume_keeps_the_image_and_takes_no_warm_pod() {
     assert!(first.claim_name().is_some() && first.gone_at.is_some_and(|at| at <= second.created_at));
     // Only a new volume needs opening.
     assert_eq!([&first, &second].map(|pod| pod.manifest["spec"]["initContainers"].is_array()), [true, false]);
+}
+
+#[test]
+fn a_resume_that_fails_keeps_the_files_and_the_image_that_worked() {
+    let world = with_storage(json!({"imageUi": "ui:1"}));
+    world.open_persistent("r");
+    world.pause("r");
+    world.cluster.next_pod(Boot::InvalidImage, HarnessBehaviour::Normal);
+    world.dispatch("a", &json!({"runId": "r", "options": {"image": "ui"}})).expect(202);
+    assert_eq!(outcome(&world.ended_within(secs(20), "a")), ("failed", "InvalidImage"));
+    let resumed = world.post("/runs/r/resume?wait=55", json!({})).expect(202);
+    assert_eq!((&resumed["pods"][2]["image"], world.cluster.live_claims()), (&json!("default"), vec![0]));
 }
 
 #[test]
