@@ -41,6 +41,10 @@ rules:
   - apiGroups: [""]
     resources: [resourcequotas]
     verbs: [list]
+  # For a pool with `storage`, enable the next line: each persistent run has a claim.
+  # - { apiGroups: [""], resources: [persistentvolumeclaims], verbs: [create, get, list, delete] }
+  # For a pool with `repos`, enable the next line: the connection test reads the claim of repo-cache.yaml.
+  # - { apiGroups: [""], resources: [persistentvolumeclaims], resourceNames: [edgepool-repos], verbs: [get] }
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

@@ -1,14 +1,17 @@
 //! A run as callers see it, with its pods and jobs.
 
 use domain::convert::each;
+use domain::exec_spec::Notice;
 use domain::ids::{JobId, RunId};
 use domain::labels::Labels;
+use domain::lifecycle::source::{Repos, STALE_NOTICE};
 use domain::lifecycle::{self as live, Job, Placement, PodStatus, Run, Runner, Stage, Target, WaitOn};
 use domain::time::Timestamp;
 use serde::Serialize;
 
 use super::views::{Condition, ContainerStatus, Failure, JobState, Phase, Waiting, WaitingContainer};
 use crate::service::Details;
+use crate::service::job_extras::JobNotice;
 
 #[derive(Serialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema), schemars(rename = "Run"))]
@@ -39,6 +42,11 @@ pub struct RunView {
     #[serde(skip_serializing_if = "Option::is_none")]
     has_earlier_jobs: Option<bool>,
     created_at: Timestamp,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    source: Option<Source>,
+    /// A `repo_stale` for each mirror whose fetch failed as its latest pod started. Absent if there is none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    notices: Option<Vec<JobNotice>>,
     /// Present while its files are in a claim.
     #[serde(skip_serializing_if = "Option::is_none")]
     persistent: Option<Persistent>,
@@ -51,6 +59,17 @@ pub struct RunView {
     /// When its last pod was gone, and it had no claim.
     #[serde(skip_serializing_if = "Option::is_none")]
     ended_at: Option<Timestamp>,
+}
+
+#[derive(Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+struct Source {
+    repo: String,
+    #[serde(rename = "ref", skip_serializing_if = "Option::is_none")]
+    git_ref: Option<String>,
+    /// What was checked out. Absent until a pod is ready.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    commit: Option<String>,
 }
 
 #[derive(Serialize)]
@@ -148,6 +167,10 @@ impl RunView {
             ended_at: job.ended_at,
         });
         let jobs: Vec<_> = jobs.collect();
+        let Repos { source, commit, notices, .. } = run.repos.as_deref().cloned().unwrap_or_default();
+        let source = source.map(|it| Source { repo: it.repo.clone(), git_ref: it.git_ref.clone(), commit });
+        let stale = |message| JobNotice::from(Notice { code: STALE_NOTICE.to_owned(), message });
+        let notices = (!notices.is_empty()).then(|| notices.into_iter().map(stale).collect());
         let idle_expires_at = run.idle_deadline();
         let (phase, waiting) = (run.phase().into(), waiting.map(Into::into));
         let Run { id: run_id, version, created_at, ended_at, runners, volume, sandbox, .. } = run;
@@ -170,6 +193,8 @@ impl RunView {
             pods,
             jobs,
             has_earlier_jobs,
+            source,
+            notices,
             created_at,
             persistent,
             expires_at: sandbox.and_then(|sandbox| sandbox.ends_at),

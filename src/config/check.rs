@@ -10,7 +10,7 @@ use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use super::rules::{Findings, Rule};
-use super::{BackendConfig, PoolConfig, api_server, builtin, consistency, fields, manifest, spot, texts};
+use super::{BackendConfig, PoolConfig, api_server, builtin, consistency, fields, manifest, repos, spot, texts};
 use crate::config::Settings;
 
 /// The config and its sealed secrets share one SQL row, and every pod's manifest repeats much of the config.
@@ -92,6 +92,7 @@ pub fn check(given: &Value, settings: &Settings, workspace: &WorkspaceId) -> Res
         BackendConfig::Cluster(cluster) => {
             consistency::check(cluster, &config.limits, &path, &mut findings);
             builtin::review(cluster, &path, &mut findings);
+            repos::review(cluster, &path, &mut findings);
             spot::review(cluster, &path, &mut findings);
             findings.ensure_valid()?;
             check_route(cluster, config.payload(), &path, &mut findings)?;

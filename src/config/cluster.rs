@@ -10,8 +10,8 @@ use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 use url::Url;
 
-use super::Storage;
 use super::secrets::{ACCESS_CLIENT_ID, ACCESS_CLIENT_SECRET};
+use super::{Repo, RepoCache, Storage};
 
 pub const BUILT_IN_VARIANTS: [&str; 3] = [DEFAULT_IMAGE, "ui", "deploy"];
 
@@ -117,6 +117,10 @@ pub struct ClusterConfig {
     #[serde(default)]
     pub git_credentials: Vec<GitCredential>,
     pub storage: Option<Storage>,
+    /// Each node keeps a mirror of each, which pods read at `/repos/KEY`. They need `repoCache` and `harnessImage`.
+    #[serde(default)]
+    pub repos: Vec<Repo>,
+    pub repo_cache: Option<RepoCache>,
     /// Pods started ahead, each used by one run only.
     #[serde(default)]
     pub warm_pool: Vec<WarmPods>,
@@ -189,6 +193,8 @@ impl ClusterConfig {
             namespace: &self.namespace,
             harness_port: self.harness_port,
             is_restricted: self.pod_security == PodSecurity::Restricted,
+            has_storage: self.storage.is_some(),
+            has_repos: !self.repos.is_empty(),
             max_pods: max_runs + self.warm_pool.iter().map(|warm| warm.size).sum::<usize>(),
         }
     }

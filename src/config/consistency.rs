@@ -6,8 +6,9 @@ use kube::quantity::Quantity;
 use serde_json::Value;
 
 use super::cluster::{ClusterConfig, PodSecurity, Quantities, Resources};
+use super::repos::DIRECTORIES as REPO_DIRECTORIES;
 use super::rules::Findings;
-use super::{PoolLimits, typed};
+use super::{PoolLimits, Repo, typed};
 
 /// `path` is that of the payload.
 pub fn check(cluster: &ClusterConfig, limits: &PoolLimits, path: &str, findings: &mut Findings) {
@@ -19,6 +20,7 @@ pub fn check(cluster: &ClusterConfig, limits: &PoolLimits, path: &str, findings:
     review.pod_resources();
     review.command();
     review.git_credentials();
+    review.repo_credentials();
     review.warm_pool(limits);
     review.security();
 }
@@ -59,10 +61,12 @@ impl Review<'_> {
         let cluster = self.cluster;
         let shm = cluster.shm_size.as_ref().map(|_| (SHM_DIRECTORY, "shmSize"));
         let harness = cluster.harness_image.as_ref().map(|_| (HARNESS_DIRECTORY, "harnessImage"));
-        self.mounts_of("volumeMounts", &cluster.volume_mounts, &[shm, harness]);
+        let [repos, cache] = REPO_DIRECTORIES.map(|directory| cluster.used_repo_cache().map(|_| (directory, "repos")));
+        self.mounts_of("volumeMounts", &cluster.volume_mounts, &[shm, harness, repos, cache]);
         if let Some(path) = cluster.storage.as_ref().map(|storage| storage.mount_path.as_str()) {
             let own = cluster.volume_mounts.iter().map(|mount| mount.text("/mountPath").trim_end_matches('/'));
-            if own.chain([SHM_DIRECTORY, HARNESS_DIRECTORY, "/tmp"]).any(|taken| taken == path) {
+            let of_repos = [repos, cache].into_iter().flatten().map(|(directory, _)| directory);
+            if own.chain(of_repos).chain([SHM_DIRECTORY, HARNESS_DIRECTORY, "/tmp"]).any(|taken| taken == path) {
                 self.fault("storage.mountPath", "is a directory that the pod already uses for something else");
             }
         }
@@ -94,7 +98,8 @@ impl Review<'_> {
         let own = [("resources", &cluster.resources), ("podResources", &cluster.pod_resources)];
         let own = own.map(|(at, resources)| (at.to_owned(), resources.clone()));
         let others = self.containers.iter().map(|(at, container)| (format!("{at}.resources"), resources_of(container)));
-        for (at, resources) in own.into_iter().chain(others).collect::<Vec<_>>() {
+        let cache = cluster.used_repo_cache().map(|cache| ("repoCache.resources".to_owned(), cache.resources.clone()));
+        for (at, resources) in own.into_iter().chain(others).chain(cache).collect::<Vec<_>>() {
             for (resource, limit) in &resources.limits {
                 if amount(&resources.requests, resource) > amount(&resources.limits, resource) {
                     self.fault(&format!("{at}.requests.{resource}"), format!("is more than its limit of {limit}"));
@@ -112,7 +117,11 @@ impl Review<'_> {
         let sizes = cluster.resources_by_size.keys();
         let sizes = sizes.map(|size| (format!("resourcesBySize.{size}."), cluster.resources_of(Some(size)), true));
         let others = self.containers.iter().map(|(at, own)| (format!("{at}.resources."), resources_of(own), false));
-        let all: Vec<_> = std::iter::once(default).chain(sizes).chain(others).collect();
+        let cache =
+            cluster.used_repo_cache().map(|it| ("repoCache.resources.".to_owned(), it.resources.clone(), false));
+        let sidecars = cluster.sidecars.iter().map(resources_of).chain(cache.iter().map(|(_, own, _)| own.clone()));
+        let sidecars: Vec<_> = sidecars.collect();
+        let all: Vec<_> = std::iter::once(default).chain(sizes).chain(others).chain(cache).collect();
         for (bound, quantities) in [("limits", &pod.limits), ("requests", &pod.requests)] {
             for (resource, most) in quantities {
                 let ceiling = format!("podResources.{bound}.{resource}");
@@ -121,8 +130,7 @@ impl Review<'_> {
                     continue;
                 }
                 let most_amount = amount(quantities, resource).unwrap_or_default();
-                let beside: u128 =
-                    cluster.sidecars.iter().map(|sidecar| request(&resources_of(sidecar), resource)).sum();
+                let beside: u128 = sidecars.iter().map(|sidecar| request(sidecar, resource)).sum();
                 for (at, resources, is_harness) in &all {
                     let requested = request(resources, resource);
                     let limit = amount(&resources.limits, resource);
@@ -171,6 +179,18 @@ impl Review<'_> {
             let others = self.containers.clone().into_iter().filter(|(_, other)| other.text("/name") != reader);
             for (user, _) in shared.chain(others).filter(|(_, item)| names_secret(item, &credential.name)) {
                 self.fault(&user, format!("uses the Secret of {at}, which only the sidecar {reader} may read"));
+            }
+        }
+    }
+
+    fn repo_credentials(&mut self) {
+        let cluster = self.cluster;
+        let shared = [("volumes", &cluster.volumes), ("env", &cluster.env), ("envFrom", &cluster.env_from)];
+        let shared = shared.into_iter().flat_map(|(field, items)| indexed(field, items));
+        for (user, item) in shared.chain(self.containers.clone()) {
+            let is_used = |repo: &Repo| repo.credentials.as_ref().is_some_and(|secret| names_secret(item, secret));
+            if let Some(index) = cluster.repos.iter().position(is_used) {
+                self.fault(&user, format!("uses the Secret of repos.{index}, which only the cache's sidecar may read"));
             }
         }
     }

@@ -2,6 +2,7 @@
 
 use kube::quantity;
 
+use super::repos;
 use super::rules::Rule::{self, Flag, Kubernetes, List, Map, Object, Quantities, Text, Verbatim, Whole};
 use super::rules::{Field, optional, required};
 use super::texts::{
@@ -88,7 +89,18 @@ const POD: &[Field] = &[
     optional("sidecars", List(&CONTAINER)),
     optional("gitCredentials", List(&GIT_CREDENTIAL)),
     optional("storage", STORAGE),
+    optional("repos", List(&REPO)),
+    optional("repoCache", REPO_CACHE),
 ];
+
+const REPO: Rule = Object(&[&[
+    required("key", Text(repos::key)),
+    required("url", Text(repos::url)),
+    optional("credentials", Text(object_name)),
+]]);
+
+const REPO_CACHE: Rule =
+    Object(&[&[required("image", Text(image)), optional("resources", RESOURCES), optional("preferNodes", Flag)]]);
 
 const STORAGE: Rule = Object(&[&[
     required("size", Text(claim_size)),

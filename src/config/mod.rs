@@ -10,6 +10,7 @@ pub mod kubeconfig;
 mod limits;
 pub mod location;
 pub mod manifest;
+mod repos;
 mod rules;
 #[cfg(test)]
 pub mod schema;
@@ -29,6 +30,7 @@ use kube::Identity;
 pub use kube::TRUSTED_ROUTES;
 pub use limits::PoolLimits;
 use manifest::Manifest;
+pub use repos::{Repo, RepoCache};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 pub use settings::Settings;
@@ -91,6 +93,10 @@ impl PoolConfig {
 
     pub fn storage(&self) -> Option<&Storage> {
         self.cluster()?.storage.as_ref()
+    }
+
+    pub fn prefers_mirror_nodes(&self) -> bool {
+        self.cluster().and_then(ClusterConfig::used_repo_cache).is_some_and(|cache| cache.prefer_nodes != Some(false))
     }
 
     /// The stored object under the kind's name.

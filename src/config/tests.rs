@@ -310,3 +310,33 @@ fn any_config_is_refused_by_field_or_stored_in_a_form_that_is_accepted_unchanged
     }
     assert!((30..570).contains(&accepted), "{accepted}");
 }
+
+#[test]
+fn repos_that_could_not_work_or_would_leak_a_credential_are_refused() {
+    let repo = |extra: Value| with(json!({"key": "app", "url": "https://example.com/app", "credentials": "s"}), &extra);
+    let pool = |extra: Value| {
+        with(json!({"harnessImage": "h", "repoCache": {"image": "git"}, "repos": [repo(json!({}))]}), &extra)
+    };
+    let listing = |repos: &[Value]| pool(json!({"repos": repos}));
+    assert_eq!(notices(&pool(json!({}))), []);
+    assert_eq!(notices(&listing(&[repo(json!({"url": "http://example.com/app"}))]))[0].code, "repo_without_tls");
+    let large = json!({"image": "git", "resources": {"limits": {"memory": "2Gi"}}});
+    let mounted = json!({"volumes": [{"name": "v"}], "volumeMounts": [{"name": "v", "mountPath": "/repos/a"}]});
+    for (config, path, words) in [
+        (json!({"harnessImage": "h", "repos": [repo(json!({}))]}), "repoCache", "is required"),
+        (pool(json!({"harnessImage": ""})), "harnessImage", "is required"),
+        (pool(json!({"podSecurity": "restricted"})), "podSecurity", "must be baseline"),
+        (listing(&[repo(json!({"url": "https://me:pw@example.com/a"}))]), "repos.0.url", "no credential"),
+        (listing(&[repo(json!({"url": "git://example.com/a"}))]), "repos.0.credentials", "cannot be used"),
+        (listing(&[json!({"key": "a", "url": "git@example.com:a"})]), "repos.0.credentials", "is required"),
+        (listing(&[repo(json!({})), repo(json!({"key": "b"}))]), "repos.1.url", "twice"),
+        (listing(&[repo(json!({})), repo(json!({"url": "https://example.com/b"}))]), "repos.1.key", "twice"),
+        (pool(json!({"envFrom": [{"secretRef": {"name": "s"}}]})), "envFrom.0", "the Secret of repos.0"),
+        (pool(mounted), "volumeMounts.0.mountPath", "which repos uses"),
+        (pool(json!({"storage": {"size": "1Gi", "mountPath": "/repos"}})), "storage.mountPath", "already uses"),
+    ] {
+        assert_one_fault(&config, path, words);
+    }
+    let too_large = faults(&pool(json!({"repoCache": large, "podResources": {"limits": {"memory": "1Gi"}}})));
+    assert!(too_large.iter().any(|fault| fault.starts_with("repoCache.resources.limits.memory")), "{too_large:?}");
+}

@@ -50,8 +50,13 @@ pub fn expect_probe(live: &mut LiveRuns, connection: &Connection, name: &str, ti
 
 fn begin(live: &mut LiveRuns, connection: &Connection, pod: impl FnOnce(&mut Step) -> Pod) -> Change {
     let timeouts = connection.config.limits.timeouts;
-    let spec =
-        RunnerSpec { connection: connection.number, variant: PodVariant::default(), timeouts, is_persistent: false };
+    let spec = RunnerSpec {
+        connection: connection.number,
+        variant: PodVariant::default(),
+        timeouts,
+        is_persistent: false,
+        source: None,
+    };
     live.create(None, |number, step| Owner::Cleanup(Cleanup::new(number, spec, Placement::Pod(pod(step)), step.now)))
 }
 

@@ -8,6 +8,7 @@ use domain::event::EventKind;
 use domain::ids::{JobId, RunId};
 use domain::input::Invalid;
 use domain::labels::Labels;
+use domain::lifecycle::source::{Repos, Source};
 use domain::lifecycle::{Job, Owner, Placement, PodVariant, Run, Runner, RunnerSpec, Sandbox, Volume};
 use domain::token::Share;
 use host::secret::Unopenable;
@@ -15,6 +16,7 @@ use host::secret::Unopenable;
 use super::connections::{Connection, Connections};
 use super::live_runs::{Change, LiveRuns};
 use super::scheduler::Scheduler;
+use super::source;
 use crate::backend::Backend;
 use crate::store::StoreError;
 
@@ -42,6 +44,7 @@ pub struct RunRequest {
     pub is_persistent: bool,
     /// Makes the run a sandbox.
     pub sandbox: Option<Sandbox>,
+    pub source: Option<Source>,
 }
 
 impl RunRequest {
@@ -59,6 +62,7 @@ impl RunRequest {
             queue_timeout: None,
             is_persistent: false,
             sandbox: None,
+            source: None,
         }
     }
 }
@@ -168,6 +172,10 @@ fn provide_runner(
     if request.requires_runner && usable.is_none() && !known_run.is_some_and(Run::is_paused) {
         return Err(if known_run.is_some() { DispatchError::RunNotLive } else { DispatchError::UnknownRun });
     }
+    let source = source::of_run(request.source.as_ref(), known_run)?;
+    let has_files = known_run.and_then(|run| run.volume.as_ref()).is_some_and(|volume| volume.has_files);
+    let checkout = source.clone().filter(|_| usable.is_none() && !has_files);
+    checkout.iter().try_for_each(|source| source::check_listed(source, &connection.config))?;
     let mut change = match known {
         Some(run) => live.edit(run),
         None => live.create(Some(request.id.clone()), |number, step| {
@@ -178,7 +186,7 @@ fn provide_runner(
         return Ok((change, number));
     }
     let timeouts = connection.config.limits.timeouts;
-    let spec = RunnerSpec { connection: connection.number, variant, timeouts, is_persistent };
+    let spec = RunnerSpec { connection: connection.number, variant, timeouts, is_persistent, source: checkout };
     let limits = connections.limits();
     let slot = scheduler.slot_at_once(&spec, &request.share, live, limits.max_runs)?;
     if slot.is_none() && Scheduler::is_queue_full(&request.share, live, &limits) {
@@ -187,6 +195,9 @@ fn provide_runner(
     let runner = Runner::queued(spec, Backend::target(&connection.config.backend), request.ticket, &mut change.step);
     let runner = Runner { share: Some(request.share.clone()), ..runner };
     let number = change.after.run_mut().map_or(0, |run| {
+        if !run.is_in_use() {
+            run.repos = source.is_some().then(|| Box::new(Repos { source, ..Repos::default() }));
+        }
         if let Some(max_paused) = max_paused {
             let new = || Box::new(Volume::new(connection.number, max_paused, &change.step));
             run.volume.get_or_insert_with(new).max_paused = max_paused;

@@ -18,6 +18,7 @@ mod outputs;
 mod queue;
 mod reseal;
 mod scheduler;
+mod source;
 mod state;
 mod waiters;
 mod warm_pool;

@@ -103,7 +103,7 @@ impl WarmPool {
 
 fn spec_for(connection: &Connection, variant: &PodVariant) -> RunnerSpec {
     let timeouts = connection.config.limits.timeouts;
-    RunnerSpec { connection: connection.number, variant: variant.clone(), timeouts, is_persistent: false }
+    RunnerSpec { connection: connection.number, variant: variant.clone(), timeouts, is_persistent: false, source: None }
 }
 
 /// A new connection keeps the warm pods that it would have made in the same way.

@@ -97,6 +97,7 @@ impl ConnectionTests {
             variant: &PodVariant::default(),
             harness_secret: &hex::encode(host.random::<32>()),
             lifetime: PROBE_LIFETIME,
+            preferred_nodes: &[],
         };
         let client = KubeClient::new(outbound, cluster.endpoint(secrets.clone()));
         let mut test = ClusterTest::begin(client, cluster, &pod).await;

@@ -28,11 +28,11 @@ pub struct JobExtras {
     pub output: Option<SavedOutput>,
 }
 
-/// Something about the job's spec that is probably not what its sender meant.
+/// Something about the job's spec or its pod that is probably not what its sender meant.
 #[derive(Serialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct JobNotice {
-    /// `unknown_field`, `secret_not_masked` or `not_supported`.
+    /// `unknown_field`, `secret_not_masked`, `not_supported` or `repo_stale`.
     code: String,
     message: String,
 }

@@ -18,6 +18,7 @@ pub mod metrics;
 pub mod new_job;
 pub mod new_run;
 pub mod new_sandbox;
+mod new_source;
 pub mod precondition;
 pub mod removal;
 pub mod runs;

@@ -11,6 +11,7 @@ use domain::time::Timestamp;
 use serde::Deserialize;
 
 use super::Caller;
+use super::new_source::NewSource;
 use crate::engine::{JobRequest, RunRequest};
 
 const MAX_OPTION_CHARS: usize = 200;
@@ -28,6 +29,7 @@ pub struct NewJob {
     /// Opaque. The harness gets it with `jobId` and `kind` set.
     spec: RawObject,
     options: Option<JobOptions>,
+    source: Option<NewSource>,
     priority: Option<Priority>,
     dependency: Option<Dependency>,
     /// Up to 32, to find the job by. A job that starts a run gives them to the run too.
@@ -80,6 +82,7 @@ impl NewJob {
                 image: image.clone(),
                 sizes: [instance_size, instance_type_id.clone()],
                 labels: self.labels,
+                source: self.source.map(NewSource::check).transpose()?,
                 replaces_lost_pod: options.replace_lost_pod.unwrap_or(false),
                 requires_runner: options.require_live_run.unwrap_or(false),
                 queue_timeout,

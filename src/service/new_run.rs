@@ -12,6 +12,7 @@ use serde::Deserialize;
 
 use super::Caller;
 use super::new_job::{seconds, word};
+use super::new_source::NewSource;
 use crate::engine::RunRequest;
 
 #[derive(Default, Deserialize)]
@@ -19,6 +20,7 @@ use crate::engine::RunRequest;
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct NewRun {
     options: Option<RunOptions>,
+    source: Option<NewSource>,
     priority: Option<Priority>,
     dependency: Option<Dependency>,
     /// Up to 32, to find the run by. They replace any that it has.
@@ -64,6 +66,7 @@ impl NewRun {
                 word("options.instanceTypeId", options.instance_type_id)?,
             ],
             labels: self.labels,
+            source: self.source.map(NewSource::check).transpose()?,
             replaces_lost_pod: options.replace_lost_pod.unwrap_or(false),
             queue_timeout: seconds("options.queueTimeoutSeconds", options.queue_timeout_seconds)?,
             is_persistent: options.persistent.unwrap_or(false),

@@ -1,6 +1,8 @@
 //! The writes for one change to a run, a warm pod or a clean-up. Only rows whose record differs are written.
 
 use domain::event::EventKind;
+use domain::exec_spec::Notice;
+use domain::lifecycle::source::STALE_NOTICE;
 use domain::lifecycle::{Attachment, JobState, Owner, Run, Step};
 use host::Statement;
 use host::secret::Sealed;
@@ -48,6 +50,9 @@ pub fn writes(before: Option<&Owner>, after: &mut Owner, step: &mut Step, spec: 
             Attachment::View { job, text } => writes.extend(jobs::save_view(&job, &text)),
             Attachment::Entry { job, version, list, text } => {
                 writes.push(jobs::insert_entry(&job, version, list, &text));
+            }
+            Attachment::StaleMirror { job, message } => {
+                writes.push(jobs::add_notice(&job, &Notice { code: STALE_NOTICE.to_owned(), message }));
             }
             Attachment::LogTail { runner, text } => writes.push(runs::save_log(after.number(), runner, &text)),
             Attachment::StartTime { took, was_warm } => {

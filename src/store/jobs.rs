@@ -109,10 +109,9 @@ pub(super) fn update(job: &Job) -> Statement {
     }
 }
 
-/// `None` if there are none, which saves a write.
-pub fn save_notices(job: &JobId, notices: &[Notice]) -> Option<Statement> {
-    let stored: Vec<_> = notices.iter().map(|notice| (&notice.code, &notice.message)).collect();
-    (!stored.is_empty()).then(|| sql!("UPDATE jobs SET notices = ? WHERE id = ?", Json(&stored), job))
+pub fn add_notice(job: &JobId, Notice { code, message }: &Notice) -> Statement {
+    let query = "UPDATE jobs SET notices = json_insert(coalesce(notices, '[]'), '$[#]', json(?)) WHERE id = ?";
+    sql!(query, Json(&(code, message)), job)
 }
 
 pub fn reseal_spec(job: &JobId, spec: &Sealed) -> Statement {

@@ -20,6 +20,7 @@ pub mod drain;
 mod event_types;
 pub mod events;
 pub mod jobs;
+pub mod mirror_nodes;
 pub mod outputs;
 mod records;
 pub mod retention;

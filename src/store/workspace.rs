@@ -76,6 +76,7 @@ pub fn clear_data() -> Vec<Statement> {
         sql!("DELETE FROM trusts"),
         sql!("DELETE FROM webhooks"),
         sql!("DELETE FROM drain"),
+        sql!("DELETE FROM mirror_nodes"),
         sql!("DELETE FROM counters"),
         sql!("DELETE FROM runs WHERE id IS NOT NULL"),
         sql!("DELETE FROM run_labels"),

@@ -1442,6 +1442,9 @@ export interface components {
              * @default false
              */
             recordCommands?: boolean;
+            repoCache?: components["schemas"]["RepoCache"];
+            /** @description Each node keeps a mirror of each, which pods read at `/repos/KEY`. They need `repoCache` and `harnessImage`. */
+            repos?: components["schemas"]["Repo"][];
             /**
              * @description The harness container's resources.
              * @default {}
@@ -1930,6 +1933,9 @@ export interface components {
             recordCommands?: boolean;
             /** @description Such as `eu-west-1`. */
             region: string;
+            repoCache?: components["schemas"]["RepoCache"];
+            /** @description Each node keeps a mirror of each, which pods read at `/repos/KEY`. They need `repoCache` and `harnessImage`. */
+            repos?: components["schemas"]["Repo"][];
             /**
              * @description The harness container's resources.
              * @default {}
@@ -2244,9 +2250,9 @@ export interface components {
             jobs: components["schemas"]["Job"][];
             nextCursor?: string;
         };
-        /** @description Something about the job's spec that is probably not what its sender meant. */
+        /** @description Something about the job's spec or its pod that is probably not what its sender meant. */
         JobNotice: {
-            /** @description `unknown_field`, `secret_not_masked` or `not_supported`. */
+            /** @description `unknown_field`, `secret_not_masked`, `not_supported` or `repo_stale`. */
             code: string;
             message: string;
         };
@@ -2429,6 +2435,9 @@ export interface components {
              * @default false
              */
             recordCommands?: boolean;
+            repoCache?: components["schemas"]["RepoCache"];
+            /** @description Each node keeps a mirror of each, which pods read at `/repos/KEY`. They need `repoCache` and `harnessImage`. */
+            repos?: components["schemas"]["Repo"][];
             /**
              * @description The harness container's resources.
              * @default {}
@@ -2630,6 +2639,7 @@ export interface components {
             priority?: components["schemas"]["Priority"];
             /** @description Jobs of a run share a pod. By default `spec.executionId`, else the job's id. */
             runId?: components["schemas"]["RunId"];
+            source?: components["schemas"]["NewSource"];
             /** @description Opaque. The harness gets it with `jobId` and `kind` set. */
             spec: {
                 [key: string]: unknown;
@@ -2651,6 +2661,7 @@ export interface components {
             secretEnv?: {
                 [key: string]: string;
             };
+            source?: components["schemas"]["NewSource"];
         };
         NewSignInCode: {
             /** @description The run whose page the link opens. This does not pin the session to it. */
@@ -2660,6 +2671,13 @@ export interface components {
         };
         NewSignal: {
             signal: components["schemas"]["Signal"];
+        };
+        /** @description What the run's working directory starts with. A live run keeps the source that it has. */
+        NewSource: {
+            /** @description A branch, a tag, a commit, or a full name such as `refs/pull/7/head`. Without it, the default branch. */
+            ref?: string;
+            /** @description A key of the pool's `repos`. */
+            repo: string;
         };
         /** @description Give either `terminal` or `port`. */
         NewTicket: {
@@ -2867,6 +2885,26 @@ export interface components {
             /** @constant */
             status: "not_found";
         };
+        Repo: {
+            /** @description A Secret in the namespace. For HTTP it has `password` and may have `username`; for ssh, `identity` and `known_hosts`. */
+            credentials?: string;
+            /** @description Its name in `source.repo`, and in `/repos/KEY`. */
+            key: string;
+            /** @description `https://`, `http://`, `ssh://`, `git://` or `user@host:path`, without a password or a token. */
+            url: string;
+        };
+        /** @description The sidecar that keeps the mirrors. */
+        RepoCache: {
+            /** @description An image with `sh` and git 2.32 or later, and with ssh if a URL needs it. */
+            image: string;
+            /** @description Whether new pods prefer nodes that have the mirrors. The default is true. */
+            preferNodes?: boolean;
+            /**
+             * @description The sidecar's.
+             * @default {}
+             */
+            resources?: components["schemas"]["Resources"];
+        };
         /** @description The path, the values and the body may hold placeholders, such as `{{input.jobId}}`. */
         RequestTemplate: {
             /** @description Not sent with GET. */
@@ -3029,6 +3067,8 @@ export interface components {
             labels: {
                 [key: string]: string;
             };
+            /** @description A `repo_stale` for each mirror whose fetch failed as its latest pod started. Absent if there is none. */
+            notices?: components["schemas"]["JobNotice"][];
             /** @description Absent unless one of its jobs failed or was lost. */
             outcome?: components["schemas"]["RunOutcome"];
             /** @description Present while its files are in a claim. */
@@ -3037,6 +3077,7 @@ export interface components {
             /** @description Oldest first, earlier generations included. A manifest pool has none. */
             pods: components["schemas"]["Pod"][];
             runId: components["schemas"]["RunId"];
+            source?: components["schemas"]["Source"];
             version: number;
             /** @description For a run that was opened: why its pod is not ready yet. A change here does not raise `version`. */
             waiting?: components["schemas"]["Waiting"];
@@ -3129,6 +3170,12 @@ export interface components {
             max: number;
             /** @description Warm pods and pods that are being deleted count too. */
             used: number;
+        };
+        Source: {
+            /** @description What was checked out. Absent until a pod is ready. */
+            commit?: string;
+            ref?: string;
+            repo: string;
         };
         /**
          * @description What an apply was doing when its deadline passed.

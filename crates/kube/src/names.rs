@@ -26,6 +26,9 @@ pub const HARNESS_PROGRAM: &str = "/edgepool/edgepool-harness";
 pub const SHM_DIRECTORY: &str = "/dev/shm";
 /// Holds a directory for each of `gitCredentials`.
 pub const GIT_DIRECTORY: &str = "/run/edgepool/git";
+/// The claim of `deploy/repo-cache.yaml`, and where a pod mounts its workspace's folder of it.
+pub const REPO_CACHE_CLAIM: &str = "edgepool-repos";
+pub const REPO_CACHE_DIRECTORY: &str = "/run/edgepool/repo-cache";
 
 const MAX_LABEL_BYTES: usize = 63;
 const MAX_SUBDOMAIN_BYTES: usize = 253;

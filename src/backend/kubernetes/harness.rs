@@ -26,8 +26,15 @@ const CALL_TIME: Duration = Duration::from_secs(10);
 const HEALTH_CHECK_TIME: Duration = Duration::from_secs(3);
 const MAX_PARSED_BYTES: usize = 64 << 10;
 
-fn call<'a>(request: &'a EffectRequest, method: Method, path: &'a str, time: Duration) -> HarnessCall<'a> {
-    HarnessCall { pod_name: &request.pod_name, method, path, job: None, budget: Budget::new(lane_of(request), time) }
+pub(super) fn call<'a>(request: &'a EffectRequest, method: Method, path: &'a str, time: Duration) -> HarnessCall<'a> {
+    HarnessCall {
+        pod_name: &request.pod_name,
+        method,
+        path,
+        job: None,
+        json: None,
+        budget: Budget::new(lane_of(request), time),
+    }
 }
 
 /// The reference harness adds the job's view to its answer to a stop.
@@ -54,8 +61,7 @@ impl Cluster {
                 .into_iter()
                 .chain([EffectResult::Done])
                 .collect(),
-            // The proxy answers so while the harness is not listening yet. That is normal, so the pod is not read.
-            Ok(answer) if matches!(answer.status, 400 | 503) && Status::parse(&answer.body).is_some() => {
+            _ if is_not_listening(&exchange) => {
                 vec![EffectResult::Failed(self.harness_failure(&call, &exchange))]
             }
             _ => self.diagnose(request, &exchange, "get", self.harness_failure(&call, &exchange)).await,
@@ -171,7 +177,7 @@ impl Cluster {
     }
 
     /// Returns `result` only if the apiserver shows the pod alive. A dead pod's address may belong to another pod.
-    async fn if_pod_is_alive(&self, request: &EffectRequest, result: EffectResult) -> Vec<EffectResult> {
+    pub(super) async fn if_pod_is_alive(&self, request: &EffectRequest, result: EffectResult) -> Vec<EffectResult> {
         match self.get_pod(request).await {
             Ok(EffectResult::PodSeen(seen)) if seen.failure.is_none() => vec![EffectResult::PodSeen(seen), result],
             Ok(dead) => vec![dead],
@@ -180,7 +186,7 @@ impl Cluster {
     }
 
     /// After a failed call, asks the apiserver about the pod, and whether the token may use `verb` on the proxy.
-    async fn diagnose(
+    pub(super) async fn diagnose(
         &self,
         request: &EffectRequest,
         exchange: &Exchange,
@@ -213,6 +219,11 @@ impl Cluster {
         }
         results
     }
+}
+
+/// The proxy answers so while the harness is not listening yet. That is normal, so the pod need not be read.
+pub(super) fn is_not_listening(exchange: &Exchange) -> bool {
+    exchange.as_ref().is_ok_and(|answer| matches!(answer.status, 400 | 503) && Status::parse(&answer.body).is_some())
 }
 
 fn is_unknown_job(answer: &Answer) -> bool {

@@ -14,6 +14,7 @@ mod pod_status;
 mod pods;
 mod proxy;
 pub mod quota;
+mod repos;
 mod watch;
 
 use std::time::Duration;
@@ -85,6 +86,7 @@ impl Cluster {
                 let (events, log) = join(events, self.log_tail(request, container.clone())).await;
                 events.map(EffectResult::EventsRead).into_iter().chain([EffectResult::LogFetched(log)]).collect()
             }
+            Effect::CheckHealth if self.waits_for_repos(request) => self.check_repos(request).await,
             Effect::CheckHealth => self.check_health(request).await,
             Effect::SendJob { job, is_first } => self.send_job(request, job, *is_first, begin_send).await,
             Effect::PollJob(job) => self.poll_job(request, job).await,
@@ -125,6 +127,15 @@ pub(super) fn warm_variants(config: &ClusterConfig) -> Vec<PodVariant> {
 pub(super) fn pod_template(config: &ClusterConfig, variant: &PodVariant, lifetime: Duration) -> Value {
     pod_manifest(
         config,
-        &NewPod { name: "", owner_label: "", run: None, variant, harness_secret: "", lifetime, claim: None },
+        &NewPod {
+            name: "",
+            owner_label: "",
+            run: None,
+            variant,
+            harness_secret: "",
+            lifetime,
+            claim: None,
+            preferred_nodes: &[],
+        },
     )
 }

@@ -1,6 +1,7 @@
 //! The pod that a run gets.
 
 mod claim;
+mod repos;
 mod storage;
 
 use std::time::Duration;
@@ -32,6 +33,8 @@ pub struct NewPod<'a> {
     pub lifetime: Duration,
     /// That of a persistent run.
     pub claim: Option<&'a ClaimRequest>,
+    /// Those that have the pool's mirrors.
+    pub preferred_nodes: &'a [String],
 }
 
 pub fn pod_manifest(cluster: &ClusterConfig, pod: &NewPod) -> Value {
@@ -39,8 +42,10 @@ pub fn pod_manifest(cluster: &ClusterConfig, pod: &NewPod) -> Value {
     let installer = cluster.harness_image.as_ref().map(|image| installer(image, &resources));
     let sidecars = cluster.sidecars.iter().map(|container| sidecar(cluster, container));
     let opener = claim::opener(cluster, pod, &resources);
-    let before_harness =
-        installer.into_iter().chain(opener).chain(cluster.init_containers.iter().cloned()).chain(sidecars);
+    let cache = cluster.used_repo_cache().map(|cache| repos::sidecar(cluster, cache, pod));
+    let init_containers = installer.into_iter().chain(opener).chain(cluster.init_containers.iter().cloned());
+    // The cache's sidecar is last, as a proxy among the others may be its way out.
+    let before_harness = init_containers.chain(sidecars).chain(cache);
     let spec = json!({
         // A restarted harness would have forgotten its jobs, and could run one twice.
         "restartPolicy": "Never",
@@ -59,7 +64,7 @@ pub fn pod_manifest(cluster: &ClusterConfig, pod: &NewPod) -> Value {
         "resources": cluster.pod_resources,
         "nodeSelector": cluster.node_selector,
         "tolerations": cluster.tolerations,
-        "affinity": cluster.affinity,
+        "affinity": repos::affinity(cluster, pod.preferred_nodes),
         "priorityClassName": cluster.priority_class_name,
         "runtimeClassName": cluster.runtime_class_name,
         "initContainers": before_harness.map(|container| over_defaults(cluster, container)).collect::<Value>(),
@@ -103,6 +108,10 @@ fn harness(cluster: &ClusterConfig, pod: &NewPod, resources: &Resources) -> Valu
     if let Some(path) = working_directory {
         mounts.push(mount(claim::VOLUME, path, false));
         env.push(json!({"name": WORKDIR_VARIABLE, "value": path}));
+    }
+    if cluster.used_repo_cache().is_some() {
+        mounts.extend(repos::harness_mounts(pod));
+        env.insert(0, repos::git_config_variable());
     }
     if needs_scratch_volume(cluster) {
         mounts.push(mount("tmp", SCRATCH_DIRECTORY, false));
@@ -174,6 +183,9 @@ fn volumes(cluster: &ClusterConfig) -> Vec<Value> {
     }
     if cluster.harness_image.is_some() {
         volumes.push(json!({"name": reserved("harness"), "emptyDir": {}}));
+    }
+    if cluster.used_repo_cache().is_some() {
+        volumes.extend(repos::volumes(cluster));
     }
     for (index, credential) in cluster.git_credentials.iter().enumerate() {
         let reader = cluster.sidecars.iter().find(|sidecar| sidecar.text("/name") == credential.container);

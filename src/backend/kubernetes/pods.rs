@@ -36,6 +36,7 @@ impl Cluster {
             harness_secret: &self.harness_secret(&request.pod_name),
             lifetime: request.lifetime,
             claim: request.claim.as_ref(),
+            preferred_nodes: &request.preferred_nodes,
         };
         let call = ApiCall::new(Method::POST, pods_path(&self.config.namespace)).json(&pod_manifest(&config, &pod));
         match self.client.json(call, CREATE).await {

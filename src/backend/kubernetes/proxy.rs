@@ -31,6 +31,8 @@ pub(super) struct HarnessCall<'a> {
     pub method: Method,
     pub path: &'a str,
     pub job: Option<&'a JobSpec>,
+    /// The body of a post that is not a job's. The channel carries none.
+    pub json: Option<&'a Value>,
     pub budget: Budget,
 }
 
@@ -39,6 +41,10 @@ impl Cluster {
         if let Some(channel) = self.channels.get(call.pod_name) {
             return Ok(channel.call(&self.client.outbound.host, call).await?);
         }
+        self.call_over_http(call).await
+    }
+
+    pub(super) async fn call_over_http(&self, call: &HarnessCall<'_>) -> Exchange {
         let secret = self.harness_secret(call.pod_name);
         let exchange = self.call_with_secret(call, &secret).await;
         // If SECRETS_KEY was lost, so was the key that this pod's secret came from. The pod's spec still has the secret.
@@ -61,6 +67,9 @@ impl Cluster {
         if let Some(body) = call.job.map(JobSpec::for_harness) {
             let chunked = body.len() > LARGEST_UNCHUNKED_BYTES;
             request = ApiCall { body: Some(body), chunked, ..request.header("content-type", "application/json") };
+        }
+        if let Some(body) = call.json {
+            request = request.json(body);
         }
         self.client.send(request, call.budget).await
     }

@@ -14,7 +14,7 @@ use super::State;
 use crate::backend::kubernetes::{JobEnd, WatchUpdate};
 use crate::engine::channels::ChannelUpdate;
 use crate::engine::{Connection, Input, cleanup};
-use crate::store::StoreError;
+use crate::store::{StoreError, mirror_nodes};
 
 impl State {
     /// Drops the input if it comes from a cancelled effect, or from the watch of a connection that is gone.
@@ -49,6 +49,11 @@ impl State {
         });
         let mut change = self.live.edit(owner.clone());
         change.other_writes.extend(self.note_output_size(&owner, id, &results).unwrap_or_default());
+        if matches!(results.first(), Some(EffectResult::ReposReady(_)))
+            && let Some(node) = owner.pod(id.runner).and_then(|pod| pod.status.node.as_ref())
+        {
+            change.other_writes.extend(mirror_nodes::remember(node, change.step.now));
+        }
         change.after.finish_effect(id.runner, results, &mut change.step);
         self.commit(change)?;
         let (Some(message), now) = (quota_message, self.host.now()) else { return Ok(()) };
@@ -177,7 +182,7 @@ fn log_failures(log: &Log, owner: &Owner, runner: u32, results: &[EffectResult])
                 log.write("release_refused", json!({"jobId": job, "message": message}));
             }
             EffectResult::Failed(failure) | EffectResult::NotSent(failure)
-                if is_first && !(is_starting && failure.on == WaitOn::Harness) =>
+                if is_first && !(is_starting && matches!(failure.on, WaitOn::Harness | WaitOn::Repository)) =>
             {
                 // A harness's message is left out, because it may quote any job's spec.
                 let message = (failure.on != WaitOn::Harness).then_some(&failure.message);

@@ -8,7 +8,7 @@ use std::rc::Rc;
 
 use domain::event::EventKind;
 use domain::ids::RunId;
-use domain::lifecycle::{Owner, Placement, Pod, RunnerId, RunnerSpec, Stage, Step, WarmPod};
+use domain::lifecycle::{Effect, Owner, Placement, Pod, RunnerId, RunnerSpec, Stage, Step, WarmPod};
 use domain::time::Timestamp;
 use host::{Host, Log};
 
@@ -173,6 +173,11 @@ impl State {
         }
         change.after.reconcile(&mut change.step);
         change.other_writes.extend(cleanup::record_abandoned(&change.step, &self.connections));
+        for (_, request) in change.step.effects.iter_mut().filter(|(_, it)| it.effect == Effect::CreatePod) {
+            if self.connections.get(request.connection).is_some_and(|it| it.config.prefers_mirror_nodes()) {
+                request.preferred_nodes = self.store.mirror_nodes()?;
+            }
+        }
         let (before, claimed, now) = (change.before.clone(), change.claimed.clone(), change.step.now);
         let has_ended_jobs = change.step.events.iter().any(|event| matches!(event, EventKind::JobEnded { .. }));
         let Committed { owner, effects } = self.live.commit(change)?;

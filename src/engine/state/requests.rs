@@ -26,7 +26,7 @@ impl State {
         if change.before.is_some() {
             self.variables(&request.run.id)?.add_to(&mut spec);
         }
-        change.other_writes.extend(jobs::save_notices(&request.job, &exec_spec::notices(&spec)));
+        change.other_writes.extend(exec_spec::notices(&spec).iter().map(|it| jobs::add_notice(&request.job, it)));
         let command = self.connections.limits().records_commands.then(|| command::to_record(&spec)).flatten();
         let command = command.map(|command| self.vault.seal_command(&request.job, command));
         let labels = request.run.labels.clone().unwrap_or_default();

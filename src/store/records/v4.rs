@@ -1,5 +1,6 @@
 //! Version 4, of the records that have one. The structs are frozen.
 
+use std::rc::Rc;
 use std::time::Duration;
 
 use domain::ids::RunId;
@@ -22,6 +23,8 @@ pub struct Run {
     volume: Option<Volume>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     sandbox: Option<Sandbox>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    repos: Option<Repos>,
     /// A row that has this has neither an id nor a pod.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     claim_removal: Option<ClaimRemoval>,
@@ -54,6 +57,17 @@ struct Sandbox {
 }
 
 #[derive(PartialEq, Serialize, Deserialize)]
+struct Repos {
+    /// The repository's key, and the ref.
+    source: Option<(String, Option<String>)>,
+    /// The numbers of the runners whose pods check it out.
+    runners: Vec<u32>,
+    commit: Option<String>,
+    notices: Vec<String>,
+    has_new_notices: bool,
+}
+
+#[derive(PartialEq, Serialize, Deserialize)]
 struct ClaimRemoval {
     number: u64,
     claim: Claim,
@@ -77,6 +91,7 @@ impl From<&Owner> for Run {
             persistent: runners.filter(|runner| runner.spec.is_persistent).map(|runner| runner.number).collect(),
             volume: owner.run().and_then(|run| run.volume.as_deref().cloned()).map(Into::into),
             sandbox: owner.run().and_then(|run| run.sandbox.as_deref().cloned()).map(Into::into),
+            repos: owner.run().and_then(Repos::of),
             claim_removal: if let Owner::ClaimRemoval(removal) = owner { Some(removal.clone().into()) } else { None },
         }
     }
@@ -91,6 +106,9 @@ impl Run {
         let Some(run) = owner.run_mut() else { return Some(owner) };
         run.volume = self.volume.map(|volume| Box::new(volume.into()));
         run.sandbox = self.sandbox.map(|sandbox| Box::new(sandbox.into()));
+        if let Some(repos) = self.repos {
+            repos.add_to(run);
+        }
         for runner in run.runners.iter_mut().filter(|runner| self.persistent.contains(&runner.number)) {
             runner.spec.is_persistent = true;
             if let Some(pod) = runner.placement.pod_mut().filter(|pod| pod.stage == Stage::Creating) {
@@ -99,6 +117,25 @@ impl Run {
             }
         }
         Some(owner)
+    }
+}
+
+impl Repos {
+    fn of(run: &live::Run) -> Option<Self> {
+        let live::source::Repos { source, commit, notices, has_new_notices } = run.repos.as_deref()?.clone();
+        let runners =
+            run.runners.iter().filter(|it| source.is_some() && it.spec.source == source).map(|it| it.number).collect();
+        let source = source.map(|source| (source.repo.clone(), source.git_ref.clone()));
+        Some(Self { source, runners, commit, notices, has_new_notices })
+    }
+
+    fn add_to(self, run: &mut live::Run) {
+        let Self { source, runners, commit, notices, has_new_notices } = self;
+        let source = source.map(|(repo, git_ref)| Rc::new(live::source::Source { repo, git_ref }));
+        for runner in run.runners.iter_mut().filter(|runner| runners.contains(&runner.number)) {
+            runner.spec.source.clone_from(&source);
+        }
+        run.repos = Some(Box::new(live::source::Repos { source, commit, notices, has_new_notices }));
     }
 }
 

@@ -43,7 +43,7 @@ fn permission(verb: Verb) -> (&'static str, &'static str) {
         Verb::ListClaims => ("list", "persistentvolumeclaims"),
         Verb::DeleteClaim => ("delete", "persistentvolumeclaims"),
         Verb::Health | Verb::Channel | Verb::Read | Verb::Output => ("get", "pods/proxy"),
-        Verb::Send => ("create", "pods/proxy"),
+        Verb::Send | Verb::Repos => ("create", "pods/proxy"),
         Verb::Stop | Verb::RemoveFolder => ("delete", "pods/proxy"),
     }
 }

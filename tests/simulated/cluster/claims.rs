@@ -40,7 +40,9 @@ impl Claim {
 impl Pod {
     pub fn claim_name(&self) -> Option<&str> {
         let volumes = self.manifest["spec"]["volumes"].as_array()?;
-        volumes.iter().find_map(|volume| volume["persistentVolumeClaim"]["claimName"].as_str())
+        let mut claims = volumes.iter().filter_map(|volume| volume["persistentVolumeClaim"]["claimName"].as_str());
+        // The repository cache's claim is the set-up's, and is not modelled.
+        claims.find(|name| *name != "edgepool-repos")
     }
 }
 

@@ -12,6 +12,7 @@ use host::FetchRequest;
 use serde_json::{Value, json};
 
 use super::apiserver::status;
+use super::repos::Repos;
 use super::wire::{Call, Verb};
 use crate::machine::{RequestExt, Served, millis, secs};
 
@@ -95,6 +96,7 @@ pub struct Harness {
     pub listens_from: Option<Timestamp>,
     /// Every job that it has started.
     pub jobs: BTreeMap<String, Job>,
+    pub repos: Repos,
     /// Ids that were stopped before their job arrived. A later post of one starts nothing.
     stopped_ids: BTreeSet<String>,
     has_channel: bool,
@@ -105,7 +107,15 @@ impl Harness {
         let mut variables = manifest["spec"]["containers"][0]["env"].as_array().into_iter().flatten();
         let secret = variables.rfind(|variable| variable["name"] == "HARNESS_SHARED_SECRET");
         let secret = secret.and_then(|variable| variable["value"].as_str()).unwrap_or_default().to_owned();
-        Self { behaviour, secret, listens_from: None, jobs: BTreeMap::new(), stopped_ids: BTreeSet::new(), has_channel }
+        Self {
+            behaviour,
+            secret,
+            listens_from: None,
+            jobs: BTreeMap::new(),
+            repos: Repos::default(),
+            stopped_ids: BTreeSet::new(),
+            has_channel,
+        }
     }
 
     pub(super) fn opens_channel(&self, request: &FetchRequest) -> bool {
@@ -124,6 +134,9 @@ impl Harness {
         }
         if request.header("x-harness-secret") != Some(&self.secret) {
             return error(401, "unauthorized");
+        }
+        if call.verb == Verb::Repos {
+            return Served::json(200, &self.repos.status(&request.json(), now));
         }
         let id = call.job.clone();
         if call.verb == Verb::Send {

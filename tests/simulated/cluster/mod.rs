@@ -10,6 +10,7 @@ pub mod oauth;
 pub mod output;
 mod pod;
 mod pool;
+mod repos;
 mod watch;
 mod wire;
 

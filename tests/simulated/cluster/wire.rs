@@ -35,6 +35,7 @@ pub enum Verb {
     DeleteClaim,
     Review,
     Health,
+    Repos,
     /// The request that opens a channel.
     Channel,
     Send,
@@ -162,6 +163,7 @@ impl Call {
             ("DELETE", ["persistentvolumeclaims", _]) => Verb::DeleteClaim,
             ("GET", ["events"]) => Verb::Events,
             ("GET", ["pods", _, "proxy", "health"]) => Verb::Health,
+            ("POST", ["pods", _, "proxy", "edgepool", "repos"]) => Verb::Repos,
             ("POST", ["pods", _, "proxy", "jobs"] | ["jobs"]) => {
                 job = text(&request.json()["jobId"]);
                 Verb::Send

@@ -21,6 +21,7 @@ mod persistent_runs;
 mod pod_events;
 mod pressure;
 mod reading;
+mod repos;
 mod reused_ids;
 mod revocation;
 mod saved_output;

@@ -40,7 +40,7 @@ impl Cleanup {
 
     pub(super) fn wake_at(&self) -> Option<Timestamp> {
         let effect_at = self.placement.next_effect().map(|(at, _)| at);
-        effect_at.into_iter().chain(self.placement.deadline(&self.spec.timeouts)).min()
+        effect_at.into_iter().chain(self.placement.deadline(&self.spec)).min()
     }
 }
 

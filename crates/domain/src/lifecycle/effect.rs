@@ -1,9 +1,11 @@
 //! The I/O that a lifecycle asks of its backend, and the results that come back.
 
+use std::rc::Rc;
 use std::time::Duration;
 
 use protocol::frames::Sizes;
 
+use super::source::{ReposReady, Source};
 use super::{Failure, JobOutcome, PodEvents, PodObservation, PodVariant, Report, RunnerSpec, Step, WaitOn};
 use crate::backoff::backoff;
 use crate::ids::{JobId, RunId};
@@ -90,6 +92,12 @@ pub struct EffectRequest {
     pub has_channel: bool,
     /// The claim that the pod mounts, or that the effect is about.
     pub claim: Option<ClaimRequest>,
+    /// The pod has not been ready for this owner yet.
+    pub is_starting: bool,
+    pub was_warm: bool,
+    pub source: Option<Rc<Source>>,
+    /// For a create: the nodes that have the pool's mirrors. The engine sets this.
+    pub preferred_nodes: Vec<String>,
 }
 
 #[derive(Debug)]
@@ -118,6 +126,10 @@ impl EffectRequest {
             has_jobs: false,
             has_channel: false,
             claim: None,
+            is_starting: false,
+            was_warm: false,
+            source: None,
+            preferred_nodes: Vec::new(),
         }
     }
 }
@@ -129,6 +141,7 @@ pub enum EffectResult {
     Done,
     /// The harness's health lists no channel.
     NoChannel,
+    ReposReady(ReposReady),
     PodSeen(Box<PodObservation>),
     /// The apiserver says that there is no such pod.
     PodNotFound,
@@ -234,6 +247,7 @@ impl Calls {
             run: step.run.clone(),
             pod_name: name.to_owned(),
             variant: spec.variant.clone(),
+            source: spec.source.clone(),
             lifetime: spec.timeouts.max_lifetime,
             is_retry: self.retry.last_failure.is_some(),
             ..EffectRequest::new(effect, spec.connection)

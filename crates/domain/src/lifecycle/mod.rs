@@ -18,6 +18,7 @@ mod report;
 mod run;
 mod runner;
 mod sandbox;
+pub mod source;
 mod spec;
 mod step;
 mod volume;

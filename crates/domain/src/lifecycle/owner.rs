@@ -161,7 +161,7 @@ impl Owner {
         match self {
             Self::Run(run) => run.reconcile(step),
             Self::WarmPod(warm) => {
-                warm.pod.apply_deadline(&warm.spec.timeouts, step);
+                warm.pod.apply_deadline(&warm.spec, step);
                 if warm.pod.is_active() {
                     return warm.start_effect(step);
                 }

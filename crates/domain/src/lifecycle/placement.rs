@@ -1,8 +1,6 @@
 //! Where a runner is: in the queue, on a pod, or in a manifest pool. Most methods pass on to `Pod` or `PoolSlot`.
 
-use super::{
-    Calls, Effect, EffectRequest, EffectResult, Pod, PodFailure, PoolSlot, RunnerSpec, Step, Timeouts, WaitOn,
-};
+use super::{Calls, Effect, EffectRequest, EffectResult, Pod, PodFailure, PoolSlot, RunnerSpec, Step, WaitOn};
 use crate::time::Timestamp;
 
 #[derive(Clone, Debug)]
@@ -246,19 +244,19 @@ impl Placement {
     }
 
     /// The earliest of its own deadlines. Those of its jobs are the runner's.
-    pub(super) fn deadline(&self, timeouts: &Timeouts) -> Option<Timestamp> {
+    pub(super) fn deadline(&self, spec: &RunnerSpec) -> Option<Timestamp> {
         let own = match self {
             Self::Queue(_) => None,
-            Self::Pod(pod) => pod.deadline(timeouts),
+            Self::Pod(pod) => pod.deadline(spec),
             Self::ManifestPool(slot) => slot.deadline(),
         };
-        own.into_iter().chain(self.give_up_at(timeouts)).min()
+        own.into_iter().chain(self.give_up_at(&spec.timeouts)).min()
     }
 
     pub(super) fn apply_deadlines(&mut self, spec: &RunnerSpec, step: &mut Step) {
         match self {
             Self::Queue(_) => {}
-            Self::Pod(pod) => pod.apply_deadline(&spec.timeouts, step),
+            Self::Pod(pod) => pod.apply_deadline(spec, step),
             Self::ManifestPool(slot) => slot.apply_deadline(step.now),
         }
         if self.give_up_at(&spec.timeouts).is_some_and(|at| at <= step.now) {

@@ -1,6 +1,9 @@
 //! What a runner or a warm pod is made from.
 
+use std::rc::Rc;
 use std::time::Duration;
+
+use super::source::Source;
 
 pub const DEFAULT_IMAGE: &str = "default";
 
@@ -12,6 +15,8 @@ pub struct RunnerSpec {
     pub timeouts: Timeouts,
     /// Its pod mounts its run's claim.
     pub is_persistent: bool,
+    /// What its pod must check out. A resumed run has that already.
+    pub source: Option<Rc<Source>>,
 }
 
 /// What a job's options decide about its pod. Under one connection, pods of the same variant are interchangeable.

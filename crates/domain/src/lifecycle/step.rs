@@ -31,6 +31,7 @@ pub struct Step {
 pub enum Attachment {
     View { job: JobId, text: String },
     Entry { job: JobId, version: u64, list: EntryList, text: String },
+    StaleMirror { job: JobId, message: String },
     LogTail { runner: u32, text: String },
     StartTime { took: Duration, was_warm: bool },
 }

@@ -44,6 +44,6 @@ impl WarmPod {
     }
 
     pub(super) fn wake_at(&self) -> Option<Timestamp> {
-        self.pod.next_effect().map(|(at, _)| at).into_iter().chain(self.pod.deadline(&self.spec.timeouts)).min()
+        self.pod.next_effect().map(|(at, _)| at).into_iter().chain(self.pod.deadline(&self.spec)).min()
     }
 }

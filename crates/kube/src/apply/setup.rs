@@ -25,6 +25,10 @@ const FILES: [&str; 3] = [
     include_str!("../../../../deploy/network-policy.yaml"),
     include_str!("../../../../deploy/quota.yaml"),
 ];
+const REPO_CACHE_FILE: &str = include_str!("../../../../deploy/repo-cache.yaml");
+/// How the Role's two optional rules begin. The file has them as comments.
+const STORAGE_RULE: &str = r#"- { apiGroups: [""], resources: [persistentvolumeclaims], verbs:"#;
+const REPOS_RULE: &str = r#"- { apiGroups: [""], resources: [persistentvolumeclaims], resourceNames:"#;
 pub const QUOTA_NAME: &str = "edgepool";
 const TOKEN_SECRET: &str = "edgepool-token";
 const ENFORCE_LABEL: &str = "pod-security.kubernetes.io/enforce";
@@ -45,6 +49,8 @@ pub struct PoolNeeds<'a> {
     pub harness_port: u16,
     /// Whether the pods meet the `restricted` Pod Security level.
     pub is_restricted: bool,
+    pub has_storage: bool,
+    pub has_repos: bool,
     /// The most pods at once, warm ones included.
     pub max_pods: usize,
 }
@@ -64,8 +70,15 @@ impl PoolObjects {
             hard.iter().map(|(resource, amount)| format!("{}: {}", scalar(resource), json!(amount))).collect();
         let level = if needs.is_restricted { "restricted" } else { "baseline" };
         let namespace = needs.namespace;
-        let yaml = FILES
-            .join("---\n")
+        let mut yaml = FILES.join("---\n");
+        if needs.has_storage {
+            yaml = yaml.replace(&format!("# {STORAGE_RULE}"), STORAGE_RULE);
+        }
+        if needs.has_repos {
+            let cache = REPO_CACHE_FILE.replace("-runners\n", &format!("-{namespace}\n"));
+            yaml = format!("{}---\n{cache}", yaml.replace(&format!("# {REPOS_RULE}"), REPOS_RULE));
+        }
+        let yaml = yaml
             .replace(": runners\n", &format!(": {}\n", scalar(namespace)))
             .replace("-n runners ", &format!("-n {namespace} "))
             .replace("/enforce: baseline", &format!("/enforce: {level}"))
@@ -180,7 +193,14 @@ mod tests {
     use super::*;
 
     fn needs(namespace: &str) -> PoolNeeds<'_> {
-        PoolNeeds { namespace, harness_port: 8080, is_restricted: false, max_pods: 100 }
+        PoolNeeds {
+            namespace,
+            harness_port: 8080,
+            is_restricted: false,
+            has_storage: false,
+            has_repos: false,
+            max_pods: 100,
+        }
     }
 
     fn yaml_of(needs: &PoolNeeds, quota: Value) -> Result<String, Invalid> {
@@ -195,7 +215,7 @@ mod tests {
     #[test]
     fn every_setting_reaches_its_object() {
         for namespace in ["ci", "no", "2026", "null", "1e3"] {
-            let needs = PoolNeeds { namespace, harness_port: 9000, is_restricted: true, max_pods: 5 };
+            let needs = PoolNeeds { harness_port: 9000, is_restricted: true, max_pods: 5, ..needs(namespace) };
             let text = yaml_of(&needs, json!({"requests.cpu": 8000, "limits.memory": " 64Gi"})).unwrap();
             assert!(!text.contains("runners"), "{text}");
             let objects = documents::from_yaml(&text).unwrap();
@@ -213,6 +233,32 @@ mod tests {
                 of("ResourceQuota")["spec"]["hard"],
                 json!({"pods": "10", "requests.cpu": "8000", "limits.memory": "64Gi"})
             );
+        }
+    }
+
+    #[test]
+    fn rules_for_claims_and_the_cache_come_only_when_the_config_needs_them() {
+        for (has_storage, has_repos) in [(false, false), (true, false), (false, true), (true, true)] {
+            let text = yaml_of(&PoolNeeds { has_storage, has_repos, ..needs("2026") }, json!({})).unwrap();
+            assert!(!text.contains("runners"), "{text}");
+            let objects = documents::from_yaml(&text).unwrap();
+            let of = |kind| objects.iter().find(|object| object.kind() == kind).map(Object::manifest);
+            let role = of("Role").unwrap();
+            let rules = role.items("/rules").iter().filter(|rule| rule["resources"][0] == "persistentvolumeclaims");
+            let expected = [
+                has_storage.then(|| json!([["create", "get", "list", "delete"], null])),
+                has_repos.then(|| json!([["get"], [names::REPO_CACHE_CLAIM]])),
+            ];
+            assert!(rules.map(|it| json!([it["verbs"], it["resourceNames"]])).eq(expected.into_iter().flatten()));
+            assert_eq!(of("ResourceQuota").unwrap()["spec"]["hard"], json!({"pods": "200"}));
+            let cache = of("PersistentVolume").zip(of("PersistentVolumeClaim"));
+            assert_eq!(cache.is_some(), has_repos);
+            if let Some((volume, claim)) = cache {
+                assert_eq!(claim["metadata"], json!({"name": names::REPO_CACHE_CLAIM, "namespace": "2026"}));
+                assert_eq!(volume["spec"]["claimRef"], claim["metadata"]);
+                assert_eq!(volume["metadata"]["name"], claim["spec"]["volumeName"]);
+                assert_eq!(volume["spec"]["hostPath"]["path"], "/var/lib/edgepool/repos-2026");
+            }
         }
     }
 

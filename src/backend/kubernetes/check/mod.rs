@@ -3,6 +3,7 @@
 mod admission;
 mod permissions;
 mod probe;
+mod repos;
 mod round_trip;
 mod start;
 mod transport;
@@ -53,7 +54,10 @@ impl<'a> ClusterTest<'a> {
         if test.has_passed_so_far() {
             test.round_trip = round_trip::measure(&test.client).await;
             test.checks.extend(test.round_trip.map(round_trip::check));
-            test.checks.extend(permissions::check(&test.client, &cluster.namespace).await);
+            test.checks.extend(permissions::check(&test.client, cluster).await);
+            if !cluster.repos.is_empty() {
+                test.checks.push(test.check_cache_claim().await);
+            }
             // Tried even if another verb is missing, so that one test shows all that is wrong.
             if permissions::may_create(&test.checks) {
                 test.checks.push(admission::check(&test.client, &cluster.namespace, &test.pod).await);

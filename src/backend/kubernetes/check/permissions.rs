@@ -6,6 +6,7 @@ use serde_json::Value;
 
 use super::{CALL, failure};
 use crate::backend::Check;
+use crate::config::ClusterConfig;
 
 struct Permission {
     verb: &'static str,
@@ -32,9 +33,19 @@ const PERMISSIONS: [Permission; 10] = [
     Permission { required: false, ..needed("list", "events", "a missing Secret and some evictions are not named") },
 ];
 
-pub async fn check(client: &KubeClient, namespace: &str) -> Vec<Check> {
+const OF_STORAGE: [Permission; 4] = [
+    needed("create", CLAIMS, "no persistent run can start"),
+    needed("get", CLAIMS, "no paused run can resume"),
+    needed("list", CLAIMS, "claims cannot be swept"),
+    needed("delete", CLAIMS, "claims would be left behind"),
+];
+const CLAIMS: &str = "persistentvolumeclaims";
+
+pub async fn check(client: &KubeClient, cluster: &ClusterConfig) -> Vec<Check> {
+    let namespace = &cluster.namespace;
+    let permissions = || PERMISSIONS.iter().chain(OF_STORAGE.iter().filter(|_| cluster.storage.is_some()));
     let reviews = join_all(
-        PERMISSIONS.iter().map(|permission| client.is_allowed(namespace, permission.verb, permission.resource, CALL)),
+        permissions().map(|permission| client.is_allowed(namespace, permission.verb, permission.resource, CALL)),
     )
     .await;
     let allowed = match reviews.into_iter().collect::<Result<Vec<bool>, _>>() {
@@ -50,8 +61,7 @@ pub async fn check(client: &KubeClient, namespace: &str) -> Vec<Check> {
     if !allowed.contains(&true) {
         checks.push(nothing_allowed(client, namespace).await);
     }
-    checks
-        .extend(PERMISSIONS.iter().zip(allowed).map(|(permission, allowed)| check_of(permission, namespace, allowed)));
+    checks.extend(permissions().zip(allowed).map(|(permission, allowed)| check_of(permission, namespace, allowed)));
     checks
 }
 

@@ -39,8 +39,12 @@ impl ClusterTest<'_> {
         let create = ApiCall::new(Method::POST, pods_path(&self.cluster.namespace)).json(&self.pod);
         match self.client.json::<Pod>(create, CALL).await {
             Ok(pod) => {
+                let deadline = self.client.outbound.host.now() + limit;
                 let checks = self.until_it_answers(limit).await;
                 self.checks.extend(checks);
+                if !self.cluster.repos.is_empty() && self.has_passed_so_far() {
+                    self.checks.push(self.check_mirrors(deadline).await);
+                }
                 ProbeCreate::Created(Box::new(observe(&pod)))
             }
             Err(error) => {

@@ -48,7 +48,8 @@ impl ClusterTest<'_> {
         let failed = |cause, remedy| Check::failed(NAME, format!("the pod has not started: {cause}"), remedy);
         match read_events(&self.client, &self.cluster.namespace, self.pod_name, CALL).await.ok()? {
             PodEvents::MissingVolume(cause) => {
-                let remedy = "Create it in the namespace, or correct its name in `gitCredentials` or `volumes`.";
+                let remedy =
+                    "Create it in the namespace, or correct its name in `gitCredentials`, `repos` or `volumes`.";
                 Some((failed(cause, remedy), true))
             }
             PodEvents::Blocked(cause) => {

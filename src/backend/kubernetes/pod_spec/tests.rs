@@ -6,7 +6,16 @@ fn pod(payload: &Value, run: Option<&str>, variant: &PodVariant) -> Value {
     let lifetime = Duration::from_secs(90);
     pod_manifest(
         &cluster,
-        &NewPod { name: "p", owner_label: "o", run: run.as_ref(), variant, harness_secret: "s", lifetime, claim: None },
+        &NewPod {
+            name: "p",
+            owner_label: "o",
+            run: run.as_ref(),
+            variant,
+            harness_secret: "s",
+            lifetime,
+            claim: None,
+            preferred_nodes: &[],
+        },
     )
 }
 
@@ -163,4 +172,31 @@ fn the_output_gets_a_quarter_of_the_tightest_limit() {
         let set = spec.items("/containers/0/env").iter().filter(|variable| variable["name"] == "HARNESS_OUTPUT_LIMIT");
         assert_eq!(set.map(|variable| variable.text("/value")).collect::<Vec<_>>(), expected, "{fields}");
     }
+}
+
+#[test]
+fn only_the_caches_sidecar_writes_mirrors_and_reads_their_credentials() {
+    let mut config = full();
+    config["podSecurity"] = "baseline".into();
+    config["repos"] = json!([
+        {"key": "a", "url": "https://example.com/$(A)", "credentials": "token"}, {"key": "b", "url": "git://example.com/b"},
+    ]);
+    let pod = pod(&config, None, &PodVariant::default());
+    let uses_of = |pointer: &str, name: &str| {
+        let volume = pod.items("/spec/volumes").iter().find(|volume| volume.text(pointer) == name).unwrap();
+        let uses = containers(&pod).into_iter().flat_map(|container| {
+            let mounts = container.items("/volumeMounts").iter().filter(|mount| mount["name"] == volume["name"]);
+            mounts.map(|mount| json!([container["name"], mount["subPath"], mount["readOnly"]]))
+        });
+        uses.collect::<Value>()
+    };
+    assert_eq!(uses_of("/secret/secretName", "token"), json!([["edgepool-repos", null, true]]));
+    assert_eq!(
+        uses_of("/persistentVolumeClaim/claimName", "edgepool-repos"),
+        json!([["edgepool-repos", "o", false], ["executor", "o/mirrors", true]])
+    );
+    let sidecar = pod.items("/spec/initContainers").last().unwrap();
+    let settings: Value = serde_json::from_str(sidecar.text("/env/0/value")).unwrap();
+    assert_eq!(settings["repos"][0]["url"], "https://example.com/$$(A)");
+    assert_ne!(settings["repos"][0]["hash"], settings["repos"][1]["hash"]);
 }

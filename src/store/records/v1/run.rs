@@ -156,6 +156,7 @@ impl Run {
             runners,
             volume: None,
             sandbox: None,
+            repos: None,
         }))
     }
 }
@@ -273,6 +274,7 @@ impl From<Pod> for live::Runner {
         let Limits { queue_timeout: queue, start_timeout: start, idle_timeout: idle, max_lifetime, retention } =
             pod.limits;
         let spec = live::RunnerSpec {
+            source: None,
             connection: pod.connection,
             variant: live::PodVariant { image: pod.shape.variant, size: pod.shape.size },
             timeouts: live::Timeouts { queue, start, idle, max_lifetime, retention },

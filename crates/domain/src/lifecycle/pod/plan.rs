@@ -4,13 +4,13 @@ use std::time::Duration;
 
 use super::{Pod, Stage};
 use crate::lifecycle::cleanup::DELETE_TIME;
-use crate::lifecycle::{Effect, EffectRequest, Failure, JobOutcome, PodFailure, RunnerSpec, Step, Timeouts};
+use crate::lifecycle::{Effect, EffectRequest, Failure, JobOutcome, PodFailure, RunnerSpec, Step, WaitOn};
 use crate::time::Timestamp;
 
 /// The watch can miss a change, so a starting or deleting pod is also read, at growing intervals between these two.
 const SHORTEST_GET_INTERVAL: Duration = Duration::from_secs(3);
 const LONGEST_GET_INTERVAL: Duration = Duration::from_secs(30);
-/// A claimed warm pod has answered before, so it gets 10 s to answer again, not the whole start timeout.
+/// A claimed warm pod has answered before, so it gets 10 s to answer again, unless it has a checkout to make.
 const WARM_START_TIMEOUT: Duration = Duration::from_secs(10);
 
 impl Pod {
@@ -62,11 +62,12 @@ impl Pod {
             self.tracking.is_surely_absent = false;
         }
         let (uid, has_channel) = (self.uid.clone(), self.tracking.has_channel);
-        EffectRequest { uid, has_channel, ..self.calls.start(effect, &self.name, spec, step) }
+        let (is_starting, was_warm) = (self.stage == Stage::Starting, self.was_warm);
+        EffectRequest { uid, has_channel, is_starting, was_warm, ..self.calls.start(effect, &self.name, spec, step) }
     }
 
     /// When an active pod fails for not starting, or a deletion becomes overdue.
-    pub(in crate::lifecycle) fn deadline(&self, timeouts: &Timeouts) -> Option<Timestamp> {
+    pub(in crate::lifecycle) fn deadline(&self, spec: &RunnerSpec) -> Option<Timestamp> {
         if let Stage::Deleting(deletion) = &self.stage {
             return (!deletion.is_overdue).then_some(deletion.since + DELETE_TIME);
         }
@@ -74,13 +75,13 @@ impl Pod {
         // A health check may be waiting in our own queue, which is not the pod's fault. So its result comes first.
         let is_being_checked = self.calls.in_flight == Some(Effect::CheckHealth);
         let starting_since = self.placed_at.filter(|_| self.stage == Stage::Starting && !is_being_checked);
-        let not_started = starting_since.map(|since| since + self.start_timeout(timeouts));
-        let not_bound = self.unbound_claim().map(|(_, since)| *since + timeouts.start);
+        let not_started = starting_since.map(|since| since + self.start_timeout(spec));
+        let not_bound = self.unbound_claim().map(|(_, since)| *since + spec.timeouts.start);
         blocked.into_iter().chain(not_started).chain(not_bound).min().filter(|_| self.is_active())
     }
 
-    pub(in crate::lifecycle) fn apply_deadline(&mut self, timeouts: &Timeouts, step: &mut Step) {
-        if self.deadline(timeouts).is_none_or(|deadline| deadline > step.now) {
+    pub(in crate::lifecycle) fn apply_deadline(&mut self, spec: &RunnerSpec, step: &mut Step) {
+        if self.deadline(spec).is_none_or(|deadline| deadline > step.now) {
             return;
         }
         if let Some(deletion) = self.deletion_mut() {
@@ -89,24 +90,26 @@ impl Pod {
         }
         let shown_by_apiserver = self.blocker.as_deref().and_then(|(blocker, _)| blocker.failure.clone());
         let is_confirmed = shown_by_apiserver.is_some();
-        self.fail(shown_by_apiserver.unwrap_or_else(|| self.start_timed_out(timeouts)), step);
+        self.fail(shown_by_apiserver.unwrap_or_else(|| self.start_timed_out(spec)), step);
         if let Some(deletion) = self.deletion_mut() {
             deletion.is_confirmed = is_confirmed;
         }
     }
 
-    fn start_timeout(&self, timeouts: &Timeouts) -> Duration {
-        if self.was_warm { WARM_START_TIMEOUT } else { timeouts.start }
+    fn start_timeout(&self, spec: &RunnerSpec) -> Duration {
+        if self.was_warm && spec.source.is_none() { WARM_START_TIMEOUT } else { spec.timeouts.start }
     }
 
-    fn start_timed_out(&self, timeouts: &Timeouts) -> PodFailure {
-        let seconds = self.start_timeout(timeouts).as_secs();
+    fn start_timed_out(&self, spec: &RunnerSpec) -> PodFailure {
+        let seconds = self.start_timeout(spec).as_secs();
         if let Some((reason, _)) = self.unbound_claim() {
             let message = format!("the run's claim got no volume within {seconds} s: {reason}");
             return JobOutcome::failed(Failure::retryable("ClaimUnbound", &message)).into();
         }
-        let (_, reason) = self.calls.retry.reason().or(self.blocker_reason()).unwrap_or(self.progress());
-        let message = format!("the harness did not answer within {seconds} s of the pod's placement: {reason}");
+        let (on, reason) = self.calls.retry.reason().or(self.blocker_reason()).unwrap_or(self.progress());
+        let what =
+            if on == WaitOn::Repository { "the repositories were not ready" } else { "the harness did not answer" };
+        let message = format!("{what} within {seconds} s of the pod's placement: {reason}");
         JobOutcome::lost("StartTimeout", &message).into()
     }
 }

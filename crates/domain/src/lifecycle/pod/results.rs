@@ -27,7 +27,9 @@ impl Pod {
         }
         if results.iter().all(|result| result.call_failure().is_none()) {
             // A GET between two failed creates is no progress, so it does not reset their backoff.
-            if effect != Effect::GetPod || self.stage != Stage::Creating {
+            // Nor does a GET end the wait for a checkout.
+            let waits_for_repos = matches!(self.calls.retry.reason(), Some((WaitOn::Repository, _)));
+            if effect != Effect::GetPod || !(self.stage == Stage::Creating || waits_for_repos) {
                 self.calls.retry = Retry::default();
             }
             if effect == Effect::GetPod {
@@ -66,9 +68,10 @@ impl Pod {
             EffectResult::Failed(failure) | EffectResult::JobNotFound(failure) => {
                 self.record_failure(effect, failure, step);
             }
-            // These concern only the job or the claim, and the runner or the run takes them in.
+            // These concern only the job, the claim or the checkout, and the runner or the run takes them in.
             EffectResult::ClaimSeen { .. }
             | EffectResult::ClaimNotFound
+            | EffectResult::ReposReady(_)
             | EffectResult::JobAccepted { .. }
             | EffectResult::JobReported(_)
             | EffectResult::OutputSize(_)
@@ -214,8 +217,9 @@ impl Pod {
         if let Some(unreachable) = failure.unreachable.clone() {
             self.fail_unless_ready(*unreachable, step);
         }
-        let is_booting =
-            self.stage == Stage::Starting && failure.on == WaitOn::Harness && failure.retry_after.is_none();
+        let is_booting = self.stage == Stage::Starting
+            && matches!(failure.on, WaitOn::Harness | WaitOn::Repository)
+            && failure.retry_after.is_none();
         self.calls.retry.record_failure(failure, step);
         if is_booting {
             // The usual backoff would delay most cold starts. This adds at most 2.5% to the time waited so far.

@@ -2,6 +2,9 @@
 
 mod persistence;
 
+use std::rc::Rc;
+
+use super::source::{Repos, Source};
 use super::{Job, Placement, Runner, Sandbox, StageName, Step, StopCause, Volume};
 use crate::event::EventKind;
 use crate::ids::{JobId, RunId};
@@ -58,6 +61,8 @@ pub struct Run {
     pub volume: Option<Box<Volume>>,
     /// Set for a run that was made through E2B's API, until it is released.
     pub sandbox: Option<Box<Sandbox>>,
+    /// Set for a run with a source, or with a stale mirror.
+    pub repos: Option<Box<Repos>>,
 }
 
 impl Run {
@@ -75,6 +80,7 @@ impl Run {
             runners: Vec::new(),
             volume: None,
             sandbox: None,
+            repos: None,
         }
     }
 
@@ -104,6 +110,10 @@ impl Run {
     pub fn is_in_use(&self) -> bool {
         self.volume.is_some()
             || self.runners.iter().any(|runner| runner.placement.is_active() || !runner.jobs.is_empty())
+    }
+
+    pub fn source(&self) -> Option<&Rc<Source>> {
+        self.repos.as_ref()?.source.as_ref()
     }
 
     pub fn runner(&self, number: u32) -> Option<&Runner> {
@@ -187,6 +197,9 @@ impl Run {
         self.reconcile_volume(step);
         self.reconcile_sandbox(step);
         self.release_if_unused(step);
+        if let Some(repos) = &mut self.repos {
+            repos.pass_notices_on(&self.runners, step);
+        }
         self.start_effects(step);
         self.runners.iter_mut().for_each(|runner| runner.update_job_states(step));
         let has_ended = self.volume.is_none() && !self.has_runners_left();

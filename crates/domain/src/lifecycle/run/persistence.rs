@@ -2,6 +2,7 @@
 
 use super::Run;
 use crate::event::EventKind;
+use crate::lifecycle::source::Repos;
 use crate::lifecycle::{EffectResult, Step};
 
 impl Run {
@@ -35,6 +36,7 @@ impl Run {
         if let Some((volume, effect)) = self.volume.as_mut().zip(runner.placement.in_flight()) {
             results = results.into_iter().map(|result| volume.on_result((number, effect), result, step)).collect();
         }
+        Repos::take_in(&mut self.repos, &results);
         runner.finish_effect(results, step);
     }
 

@@ -38,7 +38,7 @@ impl Runner {
     pub(super) fn next_deadline(&self) -> Option<Timestamp> {
         let of_jobs = self.jobs.iter().filter_map(|job| self.deadline_of(job)).map(|(at, _)| at);
         let lifetime = self.expires_at().filter(|_| self.placement.is_active());
-        of_jobs.chain(lifetime).chain(self.queue_deadline()).chain(self.placement.deadline(&self.spec.timeouts)).min()
+        of_jobs.chain(lifetime).chain(self.queue_deadline()).chain(self.placement.deadline(&self.spec)).min()
     }
 
     pub(in crate::lifecycle) fn apply_deadlines(&mut self, step: &mut Step) {

@@ -7,9 +7,10 @@ mod results;
 use std::rc::Rc;
 
 use super::effect::Retry;
+use super::source::is_about_repos;
 use super::{
-    Delivery, Effect, Job, JobOutcome, JobState, Placement, Pod, PoolSlot, QueuePlace, QueueReason, RunnerSpec, Stage,
-    StageName, Step, Target, WaitOn, Waiting, WarmPod,
+    Delivery, Effect, Job, JobOutcome, JobState, Placement, Pod, PodFailure, PoolSlot, QueuePlace, QueueReason,
+    RunnerSpec, Stage, StageName, Step, Target, WaitOn, Waiting, WarmPod,
 };
 use crate::admission::Ticket;
 use crate::event::EventKind;
@@ -144,7 +145,9 @@ impl Runner {
 
     /// If a claimed warm pod died before it answered, it was sent nothing. Its jobs move to the returned runner.
     pub(super) fn replace_dead_warm_pod(&mut self, step: &mut Step) -> Option<Self> {
-        let is_dead = |pod: &Pod| pod.was_warm && pod.ready_at.is_none() && pod.failure.is_some();
+        let has_died = |failure: &PodFailure| !failure.outcome.failure.as_ref().is_some_and(is_about_repos);
+        let is_dead =
+            |pod: &Pod| pod.was_warm && pod.ready_at.is_none() && pod.failure.as_deref().is_some_and(has_died);
         if !self.is_needed() || !self.placement.pod().is_some_and(is_dead) {
             return None;
         }
