@@ -9,6 +9,8 @@ RUST_FROM_CONDA=1.96.0
 NODE_MINIMUM=22.19
 WORKER_BUILD=0.8.7
 SCHEMATHESIS=4.32.5
+E2B_PYPI=2.68.0
+E2B_PYPI_OLD=2.31.0
 WASM_TARGET=wasm32-unknown-unknown
 # This machine's, as container images name it.
 # shellcheck disable=SC2034 # Other files use it.
@@ -167,13 +169,37 @@ need_chromium() {
   CHROMIUM=$(command -v chromium) && export CHROMIUM
 }
 
+# from_pypi FOLDER PACKAGE...: installs once, into a virtual environment of its own.
+from_pypi() {
+  local folder=$1
+  shift
+  is_cached "$folder" && return
+  has python3 || die "install Python 3.10 or later (https://www.python.org)"
+  python3 -m venv --clear "$CACHE/$folder"
+  step "Installing $folder from PyPI into $CACHE" "$CACHE/$folder/bin/pip" install "$@"
+  touch "$CACHE/$folder/.ready"
+}
+
 need_schemathesis() {
-  local folder=schemathesis-$SCHEMATHESIS
-  if ! is_cached "$folder"; then
-    has python3 || die "install Python 3.10 or later (https://www.python.org)"
-    python3 -m venv --clear "$CACHE/$folder"
-    step "Installing $folder from PyPI into $CACHE" "$CACHE/$folder/bin/pip" install "schemathesis==$SCHEMATHESIS"
-    touch "$CACHE/$folder/.ready"
-  fi
+  from_pypi "schemathesis-$SCHEMATHESIS" "schemathesis==$SCHEMATHESIS"
+  export PATH=$CACHE/schemathesis-$SCHEMATHESIS/bin:$PATH
+}
+
+# Sets EDGEPOOL_E2B_PYTHONS to one interpreter for each version of E2B's SDK, separated by colons.
+need_e2b_for_python() {
+  local old=e2b-$E2B_PYPI_OLD new=e2b-$E2B_PYPI
+  from_pypi "$old" "e2b==$E2B_PYPI_OLD"
+  from_pypi "$new" "e2b==$E2B_PYPI"
+  export EDGEPOOL_E2B_PYTHONS=$CACHE/$old/bin/python:$CACHE/$new/bin/python
+}
+
+# Puts a pytest on PATH that has LangChain's and Inspect AI's suites for sandboxes. They need Python 3.12.
+need_sandbox_suites() {
+  local packages=("e2b==$E2B_PYPI" langchain-tests==1.1.9 langchain-e2b==0.0.6 inspect-ai==0.3.298 inspect-sandboxes==0.6.1)
+  local folder
+  folder=sandbox-suites-$(cksum <<<"${packages[*]}" | cut -d ' ' -f 1)
+  has python3 && at_least "$(python3 --version | cut -d ' ' -f 2)" 3.12 ||
+    use_conda python-3.12 "Python 3.12 or later (https://www.python.org)" python=3.12
+  from_pypi "$folder" "${packages[@]}"
   export PATH=$CACHE/$folder/bin:$PATH
 }
