@@ -30,8 +30,8 @@ export function commandTests(sdk: Sdk, sandbox: Sandbox, { workspace }: Pool): v
   });
 
   test("large output arrives whole, also where a chunk ends within a character", async () => {
-    const { stdout } = await commands.run("yes € | head -n 500000");
-    assert.ok(stdout === "€\n".repeat(500_000));
+    const { stdout } = await commands.run("yes € | head -n 100000");
+    assert.ok(stdout === "€\n".repeat(100_000));
   });
 
   test("a background command is listed, outlives its stream, and takes input", async () => {

@@ -60,7 +60,8 @@ export function controlTests(sdk: Sdk, { workspace, options }: Pool): void {
     await fails(first.getInfo(), sdk.SandboxNotFoundError);
     await fails(first.setTimeout(1000), sdk.SandboxNotFoundError);
     await fails(Sandbox.connect(one), sdk.SandboxNotFoundError);
-    await fails(first.commands.run("true"), sdk.TimeoutError);
+    // The versions differ in the class of this one.
+    await fails(first.commands.run("true"), sdk.SandboxError, /not running anymore|was not found/);
     await fails(first.files.read("file"), sdk.TimeoutError);
     await fails(first.files.exists("file"), sdk.TimeoutError);
     await ended;

@@ -5,7 +5,7 @@ import { join } from "node:path";
 import { after, describe, test } from "node:test";
 import { promisify } from "node:util";
 
-import { createNamespace, HARNESS_IMAGE } from "../../scripts/lib/dev/cluster.ts";
+import { allowClaims, createNamespace, HARNESS_IMAGE } from "../../scripts/lib/dev/cluster.ts";
 import { Cleanup, setUp } from "../../scripts/lib/dev/process.ts";
 import { commandTests } from "./commands.ts";
 import { controlTests } from "./control.ts";
@@ -21,6 +21,7 @@ if (!PYTHONS) throw new Error("run this suite with scripts/test e2b, which insta
 const cleanup = new Cleanup();
 const { namespace, deployment, main, stored, sdks } = await setUp(cleanup, async () => {
   const namespace = await createNamespace(cleanup, "edgepool-e2b");
+  await allowClaims(namespace);
   const deployment = await deploy(cleanup, namespace);
   const resources = { requests: { cpu: "10m", memory: "16Mi" }, limits: { cpu: "1", memory: "256Mi" } };
   const main = await deployment.pool("main", { ...LIKE_E2B, resources, imageVariants: { small: HARNESS_IMAGE } });

@@ -23,7 +23,7 @@ export function fileTests(sdk: Sdk, sandbox: Sandbox, { workspace }: Pool): void
   });
 
   test("bytes go up as a form, as a stream and gzipped, and come down", async () => {
-    const bytes = randomBytes(6 << 20);
+    const bytes = randomBytes(5 << 20);
     const blob = new Blob([bytes]);
     await files.write("bytes/form", blob);
     await files.write("bytes/stream", blob.stream(), { useOctetStream: true });

@@ -1,23 +1,39 @@
 // A sandbox is a run: it queues, takes a warm pod, is in the event log, and is never left behind.
 
 import assert from "node:assert/strict";
-import { test } from "node:test";
+import { once } from "node:events";
+import { connect, createServer, type AddressInfo } from "node:net";
+import { test, type TestContext } from "node:test";
 
 import { until } from "../../benches/lib/measure.ts";
 import { fails, killedAfter, type Deployment } from "./deployment.ts";
 import type { Sandbox, Sdk } from "./sdks.ts";
 
+/** The same URL through a relay. workerd notices that a caller has left only if its connection is reset. */
+async function resettingOnClose(context: TestContext, url: string): Promise<string> {
+  const target = new URL(url);
+  const server = createServer((near) => {
+    const far = connect(Number(target.port), target.hostname);
+    near.on("error", () => undefined).on("close", () => far.resetAndDestroy());
+    far.on("error", () => near.destroy());
+    near.pipe(far, { end: false }).pipe(near);
+  });
+  await once(server.listen(0, "127.0.0.1"), "listening");
+  context.after(() => server.close());
+  return `http://127.0.0.1:${(server.address() as AddressInfo).port}${target.pathname}`;
+}
+
 export function runTests(sdk: Sdk, deployment: Deployment, deployAnother: () => Promise<Deployment>): void {
   const { Sandbox } = sdk;
 
-  test("it waits for a slot, and a create that is aborted or late leaves nothing", async () => {
+  test("it waits for a slot, and a create that is aborted or late leaves nothing", async (context) => {
     const { workspace, options, untilNoPods } = await deployment.pool("one-slot", { maxRuns: 1, maxQueuedRuns: 1 });
     const untilQueued = (count: number) =>
       until(`${count} queued`, async () => (await workspace.listRuns({ phase: "Queued" })).runs.length === count);
     const first = await Sandbox.create(options);
 
-    const leaving = new AbortController();
-    const aborted = assert.rejects(Sandbox.create({ ...options, signal: leaving.signal }));
+    const [leaving, apiUrl] = [new AbortController(), await resettingOnClose(context, options.apiUrl)];
+    const aborted = assert.rejects(Sandbox.create({ ...options, apiUrl, signal: leaving.signal }));
     await untilQueued(1);
     await fails(Sandbox.create({ ...options, retries: 0 }), sdk.RateLimitError);
     leaving.abort();

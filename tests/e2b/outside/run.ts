@@ -18,7 +18,7 @@ await main(async (cleanup) => {
   const own = { PATH: process.env.PATH, HOME: home, PYTHONDONTWRITEBYTECODE: "1" };
   const env = { ...own, ...e2bVariables(deployment.runtime.url, "main", options.apiKey) };
   const flags = ["--asyncio-mode=auto", "-p", "no:cacheprovider", "-q", "-rxXs", "--tb=short"];
-  const pytest = spawn("pytest", [...flags, import.meta.dirname, ...process.argv.slice(2)], {
+  const pytest = spawn("pytest", [...flags, import.meta.dirname], {
     cwd: home,
     env,
     stdio: "inherit",

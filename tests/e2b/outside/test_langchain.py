@@ -10,6 +10,7 @@ from langchain_tests import integration_tests
 
 class TestSandbox(integration_tests.SandboxIntegrationTests):
     @pytest.fixture(scope="class")
-    def sandbox(self):
+    @classmethod
+    def sandbox(cls):
         with e2b.Sandbox.create(timeout=1800) as sandbox:
             yield E2BSandbox(sandbox=sandbox)
