@@ -198,8 +198,9 @@ need_sandbox_suites() {
   local packages=("e2b==$E2B_PYPI" langchain-tests==1.1.9 langchain-e2b==0.0.6 inspect-ai==0.3.298 inspect-sandboxes==0.6.1)
   local folder
   folder=sandbox-suites-$(cksum <<<"${packages[*]}" | cut -d ' ' -f 1)
-  has python3 && at_least "$(python3 --version | cut -d ' ' -f 2)" 3.12 ||
+  if ! has python3 || ! at_least "$(python3 --version | cut -d ' ' -f 2)" 3.12; then
     use_conda python-3.12 "Python 3.12 or later (https://www.python.org)" python=3.12
+  fi
   from_pypi "$folder" "${packages[@]}"
   export PATH=$CACHE/$folder/bin:$PATH
 }
