@@ -157,16 +157,17 @@ need_nginx() {
 }
 
 # Sets CHROMIUM. Debian's package must be installed system-wide, so this installs it only when run as root.
+# The headless shell comes first: it draws no toolbar, which halves the tests' CPU time.
 need_chromium() {
   local name
-  for name in "${CHROMIUM:-}" chromium chromium-browser google-chrome \
+  for name in "${CHROMIUM:-}" chromium-headless-shell chromium chromium-browser google-chrome \
     "/Applications/Google Chrome.app/Contents/MacOS/Google Chrome"; do
     CHROMIUM=$(command -v "$name") && export CHROMIUM && return
   done
   ((EUID == 0)) && has apt-get || return 1
   step "Installing Chromium system-wide with apt-get" sh -c \
-    'apt-get update && DEBIAN_FRONTEND=noninteractive apt-get install --yes --no-install-recommends chromium fonts-dejavu-core'
-  CHROMIUM=$(command -v chromium) && export CHROMIUM
+    'apt-get update && DEBIAN_FRONTEND=noninteractive apt-get install --yes --no-install-recommends chromium-headless-shell fonts-dejavu-core'
+  CHROMIUM=$(command -v chromium-headless-shell) && export CHROMIUM
 }
 
 # from_pypi FOLDER PACKAGE...: installs once, into a virtual environment of its own.
