@@ -1,77 +1,79 @@
-import type { Workspace } from "#client";
-import { useMemo, useState } from "preact/hooks";
+import { useEffect, useMemo, useState } from "preact/hooks";
 
 import { href, useRoute } from "./lib/route.ts";
-import { connect, forgetSession, storedSession, storeSession, type Session } from "./lib/session.ts";
-import { Overview } from "./pages/overview/page.tsx";
-import { Pool } from "./pages/pool/page.tsx";
-import { RunPage } from "./pages/runs/detail.tsx";
-import { Runs } from "./pages/runs/list.tsx";
+import {
+  connect,
+  forgetToken,
+  onSignOutElsewhere,
+  signOutEverywhere,
+  storedSession,
+  storeSession,
+  type Session,
+} from "./lib/session.ts";
 import { SignIn } from "./pages/sign-in.tsx";
-import { Tokens } from "./pages/tokens.tsx";
-import { Workspaces } from "./pages/workspaces.tsx";
+import { Workspaces } from "./pages/workspaces/page.tsx";
 import { TopBar } from "./shell.tsx";
-import { Page } from "./ui/layout.tsx";
+import { UnattendedRequests } from "./ui/unattended.tsx";
+import { WorkspaceFrame } from "./workspace.tsx";
 
-/** `linkError` is why the link that opened the page did not sign in. */
-export function App(props: { linkError?: unknown }) {
-  const [linkError, setLinkError] = useState(props.linkError);
+interface State {
+  session?: Session;
+  /** Why the link that opened the page did not sign in. */
+  linkError?: unknown;
+  wasRefused?: boolean;
+  /** A workspace that the session's token does not open. */
+  foreign?: string;
+}
+
+export function App({ linkError }: { linkError?: unknown }) {
   // After a failed link, an earlier session would look as if the link had worked.
-  const [session, setSession] = useState(() => (linkError ? undefined : storedSession()));
-  const [wasRefused, setRefused] = useState(false);
-  const [workspaceId, tab, item] = useRoute();
+  const [state, setState] = useState<State>(() => (linkError ? { linkError } : { session: storedSession() }));
+  const { session, foreign } = state;
+  const route = useRoute();
+  const [workspaceId] = route.segments;
+  useEffect(() => onSignOutElsewhere(() => setState({})), []);
 
-  const signOut = (isRefused: boolean) => {
-    forgetSession();
-    setRefused(isRefused);
-    setSession(undefined);
+  const signOut = () => {
+    signOutEverywhere();
+    setState({});
   };
   const signIn = (next: Session, remember: boolean) => {
     storeSession(next, remember);
     // Keep the current route if it is a page of the workspace that was signed in to.
     if (next.workspace !== workspaceId) history.replaceState(null, "", next.workspace ? href(next.workspace) : href());
-    setLinkError(undefined);
-    setSession(next);
+    setState({ session: next });
+  };
+  // Only its own workspace can tell that a token is dead: every other refuses it anyway.
+  const onRefused = (refused: Session, workspace?: string) => {
+    const isDead = refused.workspace === undefined || refused.workspace === workspace;
+    if (isDead) forgetToken(refused.token);
+    const next = isDead ? { wasRefused: true } : { session: refused, foreign: workspace };
+    setState((old) => (old.session === refused ? next : old));
   };
   const client = useMemo(() => {
     try {
-      return session && connect(session.token, () => signOut(true));
+      return session && connect(session.token, (status, workspace) => status === 401 && onRefused(session, workspace));
     } catch {
       // The token in a sign-in link has characters that cannot be sent in a header.
       return undefined;
     }
   }, [session]);
 
-  if (!client)
-    return <SignIn workspace={workspaceId} wasRefused={wasRefused} linkError={linkError} onSignIn={signIn} />;
+  if (!session || !client) return <SignIn {...state} workspace={workspaceId} onSignIn={signIn} />;
+  if (workspaceId && workspaceId === foreign) {
+    return <SignIn workspace={workspaceId} signedInTo={session.workspace} onSignIn={signIn} />;
+  }
   return (
     <>
-      <TopBar workspace={workspaceId} tab={tab} onSignOut={() => signOut(false)} />
       {workspaceId ? (
-        <WorkspacePage
-          key={href(workspaceId, item ?? "")}
-          workspace={client.workspace(workspaceId)}
-          tab={tab}
-          item={item}
-        />
+        <WorkspaceFrame key={workspaceId} workspace={client.workspace(workspaceId)} route={route} onSignOut={signOut} />
       ) : (
-        <Workspaces client={client} own={session?.workspace} />
+        <>
+          <TopBar onSignOut={signOut} />
+          <Workspaces client={client} session={session} />
+        </>
       )}
+      <UnattendedRequests />
     </>
   );
-}
-
-function WorkspacePage({ workspace, tab, item }: { workspace: Workspace; tab?: string; item?: string }) {
-  switch (tab) {
-    case undefined:
-      return <Overview workspace={workspace} />;
-    case "runs":
-      return item ? <RunPage workspace={workspace} runId={item} /> : <Runs workspace={workspace} />;
-    case "pool":
-      return <Pool workspace={workspace} />;
-    case "tokens":
-      return <Tokens workspace={workspace} />;
-    default:
-      return <Page title="No such page" lead={<a href={href(workspace.id)}>Go to the overview</a>} />;
-  }
 }

@@ -1,9 +1,10 @@
+import type { Identity } from "#client";
+import type { ComponentChildren } from "preact";
+
 import { href } from "./lib/route.ts";
 import { switchTheme } from "./lib/theme.ts";
 import { Button } from "./ui/button.tsx";
 import { Icon } from "./ui/icon.tsx";
-
-const TABS = { "": "Overview", runs: "Runs", pool: "Pool", tokens: "Tokens" };
 
 export function Brand() {
   return (
@@ -14,15 +15,14 @@ export function Brand() {
   );
 }
 
-export function TopBar({
-  workspace,
-  tab = "",
-  onSignOut,
-}: {
+interface Props {
   workspace?: string;
-  tab?: string;
+  identity?: Identity;
   onSignOut: () => void;
-}) {
+  children?: ComponentChildren;
+}
+
+export function TopBar({ workspace, identity, onSignOut, children }: Props) {
   return (
     <header class="topbar">
       <div>
@@ -38,6 +38,7 @@ export function TopBar({
             </a>
           </>
         )}
+        <p class="identity muted small">{identity && <Who {...identity} />}</p>
         <div class="tools">
           <a class="button quiet wide-only" href="/openapi.json">
             API
@@ -46,15 +47,16 @@ export function TopBar({
           <Button kind="quiet" icon="leave" label="Sign out" onClick={onSignOut} />
         </div>
       </div>
-      {workspace && (
-        <nav class="tabs" aria-label="Workspace">
-          {Object.entries(TABS).map(([name, title]) => (
-            <a href={name ? href(workspace, name) : href(workspace)} aria-current={name === tab ? "page" : undefined}>
-              {title}
-            </a>
-          ))}
-        </nav>
-      )}
+      {children}
     </header>
+  );
+}
+
+function Who({ name, isAdmin, scopes, runId }: Identity) {
+  return (
+    <>
+      Signed in as <strong>{name}</strong>
+      {!isAdmin && ` (${scopes.join(", ")}${runId === undefined ? "" : `; only run ${runId}`})`}
+    </>
   );
 }

@@ -135,6 +135,7 @@ run_suites() {
       --list) tr ' ' '\n' <<<"$all" && exit ;;
       -h | --help) usage && exit ;;
       size) named+=(startup) ;;
+      console_size) named+=(browser) ;;
       *)
         [[ " $all " == *" $1 "* ]] || die "there is no suite $1; choose from: $all"
         named+=("$1")

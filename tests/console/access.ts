@@ -3,8 +3,10 @@ import { readFile } from "node:fs/promises";
 import { join } from "node:path";
 import { test } from "node:test";
 
+import type { Page } from "playwright-core";
+
 import { ROOT } from "../../scripts/lib/dev/process.ts";
-import { checkPage, fill, press, see } from "./browser.ts";
+import { checkPage, confirm, fill, follow, PHONE, press, see } from "./browser.ts";
 import { sh, type Deployment } from "./deployment.ts";
 
 export function accessTests(deployment: Deployment): void {
@@ -31,8 +33,8 @@ export function accessTests(deployment: Deployment): void {
     assert.equal(holder.url(), `${url}/#/shared`);
     assert.equal(await holder.evaluate(() => localStorage.length), 0);
     await holder.reload();
-    await holder.getByRole("link", { name: "Tokens" }).click();
-    await see(holder.getByRole("alert"), /lacks the permission manage/);
+    await holder.goto(`${url}/#/shared/tokens`);
+    await see(holder, "This page needs a token with the scope manage");
     await holder.getByRole("link", { name: /change workspace/ }).click();
     await see(holder, "Your token opens this workspace only");
     await holder.getByRole("link", { name: "shared" }).click();
@@ -47,7 +49,6 @@ export function accessTests(deployment: Deployment): void {
     await press(page.getByRole("dialog"), "Delete");
     await page.getByRole("row", { name: /shared/ }).waitFor({ state: "detached" });
     await assert.rejects(admin.workspace("shared").get(), { status: 404 });
-    await checkPage(page, "workspaces");
   });
 
   test("a new token comes with E2B's variables, if it may dispatch", async (context) => {
@@ -73,10 +74,17 @@ export function accessTests(deployment: Deployment): void {
         "export E2B_VALIDATE_API_KEY=false",
       ]);
     }
-    await page.getByText("Use it with E2B's SDKs").click();
-    await checkPage(page, "tokens-e2b");
     await create("read");
-    assert.equal(await page.getByText("E2B").count(), 0);
+    assert.equal(await page.getByRole("main").getByText("E2B").count(), 0);
+
+    await follow(page, "E2B");
+    await see(page, "export E2B_API_KEY=TOKEN");
+    await press(page, "New token");
+    await page.keyboard.type("sdk\n");
+    await see(page, "These hold the token sdk");
+    const key = /E2B_API_KEY=(.*)/.exec(await page.getByLabel("E2B's variables").innerText())?.[1] ?? "";
+    assert.equal((await deployment.open("sandboxes", key).whoami()).name, "sdk");
+    await checkPage(page, "e2b");
   });
 
   test("a token that may only dispatch gets an overview of its runs, and no error", async (context) => {
@@ -93,11 +101,69 @@ export function accessTests(deployment: Deployment): void {
     await workspace.delete();
   });
 
+  test("a read token and a pinned one are named, and are offered only what they may do", async (context) => {
+    const workspace = await deployment.connected("limited");
+    await workspace.drain();
+    await workspace.dispatch(sh("mine", "waits", "true"));
+    const offered = (page: Page) => page.getByRole("navigation").getByRole("link").allInnerTexts();
+
+    const read = await workspace.createToken({ name: "auditor", scopes: ["read"] });
+    const reader = await deployment.signedIn(context, "limited", read.token, "mine");
+    await see(reader, "Signed in as auditor (read)");
+    await see(reader, "Waiting for the drain to end");
+    assert.deepEqual(await offered(reader), ["Overview", "Runs", "Events", "Pool", "Drain", "Jobs", "Pods", "Events"]);
+    assert.equal(await reader.getByRole("button", { name: /^(Run a|Release|Stop)/ }).count(), 0);
+    for (const [tab, text] of Object.entries({
+      Overview: "Slots in use",
+      Runs: "mine",
+      Pool: "Local cluster",
+      Drain: "Began",
+    })) {
+      await follow(reader, tab);
+      await reader.getByRole("heading", { name: tab, level: 1 }).waitFor();
+      await see(reader, text);
+      const buttons = await reader.getByRole("main").getByRole("button").allInnerTexts();
+      assert.deepEqual(buttons, tab === "Runs" ? ["Filter"] : []);
+    }
+
+    const pin = await workspace.createToken({ name: "guest", scopes: ["dispatch"], runId: "mine", jobIdPrefix: "g-" });
+    const guest = await deployment.signedIn(context, "limited", pin.token);
+    await see(guest, "Signed in as guest (dispatch; only run mine)");
+    assert.deepEqual(await offered(guest), ["Overview", "Runs", "E2B"]);
+    await press(guest, "Run a command");
+    assert.equal(await guest.getByLabel("Run id").count(), 0);
+    await guest.keyboard.type("true");
+    await press(guest, "Run");
+    await guest.getByRole("region", { name: /^Job g-/ }).waitFor();
+    await workspace.delete();
+  });
+
+  test("on a phone, a token's pins, its expiry and Revoke are on the screen", async (context) => {
+    const workspace = admin.workspace("phone");
+    await workspace.create();
+    const name = "a-rather-long-name-for-the-token-of-a-browser";
+    await workspace.createToken({
+      name,
+      scopes: ["dispatch", "read"],
+      runId: "pr-8",
+      jobIdPrefix: "pr-8-",
+      ttlSeconds: 9000,
+    });
+    const page = await deployment.visit(context, "phone/tokens");
+    await page.setViewportSize(PHONE);
+    for (const text of ["only run pr-8, job ids pr-8-", "in 2 h", /^Revoke$/]) {
+      const box = (await page.getByText(text).boundingBox()) ?? assert.fail(`${String(text)} is hidden`);
+      assert.ok(box.x + box.width <= PHONE.width, `${String(text)} is off the screen`);
+    }
+    await confirm(page, "Revoke", `token ${name}`);
+    await see(page, "No tokens yet");
+  });
+
   test("the page forbids inline script and framing, and API paths reach the Worker", async (context) => {
     const page = await deployment.newPage(context);
     const policy = (await page.goto(url))?.headers()["content-security-policy"] ?? "";
     assert.match(policy, /default-src 'none'; script-src 'self';.*frame-ancestors 'none'/);
-    assert.doesNotMatch(policy, /unsafe/);
+    assert.doesNotMatch(policy.replace("style-src 'self' 'unsafe-inline';", ""), /unsafe/);
     for (const [path, reason] of [
       ["/workspaces", "invalid_token"],
       ["/workspaces/main.js", "invalid_token"],

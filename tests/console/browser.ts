@@ -1,6 +1,7 @@
 // Chromium, and the checks that every page must pass.
 
 import assert from "node:assert/strict";
+import { readFile } from "node:fs/promises";
 import { join } from "node:path";
 import type { TestContext } from "node:test";
 
@@ -8,7 +9,7 @@ import axe from "axe-core";
 import { chromium, type Browser, type Locator, type Page } from "playwright-core";
 
 const DESKTOP = { width: 1280, height: 860 };
-const PHONE = { width: 360, height: 740 };
+export const PHONE = { width: 360, height: 740 };
 
 /** `scripts/test browser` finds the program, and names it in `CHROMIUM`. */
 export function launch(): Promise<Browser> {
@@ -24,18 +25,18 @@ export function launch(): Promise<Browser> {
 
 /** A page with its own storage. An uncaught error or a Content Security Policy violation fails the test. */
 export async function newPage(browser: Browser, context: TestContext): Promise<Page> {
-  const page = await browser.newPage({ viewport: DESKTOP, locale: "en-GB", reducedMotion: "reduce" });
+  const profile = await browser.newContext({ viewport: DESKTOP, locale: "en-GB", reducedMotion: "reduce" });
   const errors: string[] = [];
-  page.setDefaultTimeout(90_000);
-  page.on("pageerror", (error) => errors.push(String(error)));
-  page.on("console", (message) => {
+  profile.setDefaultTimeout(90_000);
+  profile.on("weberror", (error) => errors.push(String(error.error())));
+  profile.on("console", (message) => {
     if (/Content Security Policy|Trusted/.test(message.text())) errors.push(message.text());
   });
   context.after(async () => {
-    await page.close();
+    await profile.close();
     assert.deepEqual(errors, []);
   });
-  return page;
+  return profile.newPage();
 }
 
 /**
@@ -64,6 +65,8 @@ export async function checkPage(page: Page, name: string): Promise<void> {
     assert.deepEqual(violations, [], `${name}, ${colorScheme}`);
   }
   await page.setViewportSize(PHONE);
+  // A terminal takes its new width in the next frame.
+  await page.evaluate(() => new Promise((resolve) => requestAnimationFrame(() => requestAnimationFrame(resolve))));
   await screenshot("phone");
   const width = await page.evaluate(() => document.documentElement.scrollWidth);
   assert.ok(width <= PHONE.width, `${name} is ${width} px wide on a phone`);
@@ -74,15 +77,53 @@ export function press(scope: Page | Locator, name: string): Promise<void> {
   return scope.getByRole("button", { name, exact: true }).click();
 }
 
+export function follow(scope: Page | Locator, name: string): Promise<void> {
+  return scope.getByRole("link", { name, exact: true }).click();
+}
+
+export function seeNo(scope: Page | Locator, text: string | RegExp): Promise<void> {
+  return scope.getByText(text).filter({ visible: true }).first().waitFor({ state: "detached" });
+}
+
+/** Presses a button that asks for confirmation, and confirms. */
+export async function confirm(page: Page, verb: string, subject: string): Promise<void> {
+  await press(page, `${verb} ${subject}`);
+  await press(page.getByRole("dialog"), verb);
+}
+
+/** The rows that xterm.js has drawn. */
+export function screenOf(page: Page): Locator {
+  return page.locator(".xterm-rows").filter({ visible: true });
+}
+
+export async function download(page: Page, button: string): Promise<Buffer> {
+  const [file] = await Promise.all([page.waitForEvent("download"), press(page, button)]);
+  return readFile(await file.path());
+}
+
+/** Holds back the answer to the next POST to this path, which the Worker does get, until `deliver` or `lose`. */
+export async function holdAnswer(page: Page, path: string) {
+  let arrived: (answer: { deliver: () => Promise<void>; lose: () => Promise<void> }) => void;
+  const held = new Promise<Parameters<typeof arrived>[0]>((resolve) => (arrived = resolve));
+  let isTaken = false;
+  await page.route(`**${path}`, async (route) => {
+    if (isTaken || route.request().method() !== "POST") return route.fallback();
+    isTaken = true;
+    const response = await route.fetch({ timeout: 0 });
+    arrived({ deliver: () => route.fulfill({ response }), lose: () => route.abort() });
+  });
+  return { deliver: async () => (await held).deliver(), lose: async () => (await held).lose() };
+}
+
 export function see(scope: Page | Locator, text: string | RegExp): Promise<void> {
   return scope.getByText(text).filter({ visible: true }).first().waitFor();
 }
 
-export async function fill(page: Page, values: Record<string, string>): Promise<void> {
+export async function fill(page: Page | Locator, values: Record<string, string>): Promise<void> {
   for (const [label, value] of Object.entries(values)) await field(page, label).fill(value);
 }
 
-export function field(page: Page, label: string): Locator {
+export function field(page: Page | Locator, label: string): Locator {
   return page.getByRole("textbox", { name: new RegExp(`^${label}( optional)?$`) });
 }
 

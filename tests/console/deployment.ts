@@ -53,9 +53,18 @@ export async function deploy(cleanup: Cleanup) {
       return page;
     },
 
-    /** A cluster administrator's token, and a name for the namespace that the set-up will create. */
-    async forSetUp() {
-      const name = `${namespace.name}-set-up`;
+    /** Opens a page of the console as the admin. `path` is the route, with its query. */
+    async visit(context: TestContext, path: string) {
+      const page = await newPage(browser, context);
+      await page.goto(`${url}/#token=${secrets.ADMIN_TOKEN}&workspace=${path.split(/[/?]/)[0] ?? ""}`);
+      await page.getByRole("button", { name: "Sign out" }).waitFor();
+      await page.goto(`${url}/#/${path}`);
+      return page;
+    },
+
+    /** A cluster administrator's token, and a name for the namespace of a set-up. */
+    async forSetUp(purpose: string) {
+      const name = `${namespace.name}-${purpose}`;
       cleanup.add(() =>
         kubectl(["delete", `namespace/${name}`, `clusterrolebinding/${name}`, "--ignore-not-found", "--wait=false"]),
       );
@@ -64,10 +73,10 @@ export async function deploy(cleanup: Cleanup) {
         "clusterrolebinding",
         name,
         "--clusterrole=cluster-admin",
-        `--serviceaccount=${namespace.name}:admin`,
+        `--serviceaccount=${namespace.name}:${purpose}`,
       ]);
-      await kubectl([`--namespace=${namespace.name}`, "create", "serviceaccount", "admin"]);
-      return { name, token: await kubectl([`--namespace=${namespace.name}`, "create", "token", "admin"]) };
+      await kubectl([`--namespace=${namespace.name}`, "create", "serviceaccount", purpose]);
+      return { name, token: await kubectl([`--namespace=${namespace.name}`, "create", "token", purpose]) };
     },
   };
 }

@@ -3,7 +3,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 
-import { checkPage, fill, press, see, seeFieldError } from "./browser.ts";
+import { checkPage, confirm, fill, follow, press, see, seeFieldError } from "./browser.ts";
 import { sh, type Deployment } from "./deployment.ts";
 
 export function operatingTests(deployment: Deployment): void {
@@ -46,7 +46,7 @@ export function operatingTests(deployment: Deployment): void {
     assert.equal(await works(), false);
   });
 
-  test("a token gets a share, its excess says so, and the overview shows a drain", async (context) => {
+  test("a token gets a share, its excess says so, and a drain is begun, shown and ended", async (context) => {
     const workspace = await deployment.connected("drained");
     const page = await deployment.signedIn(context, "drained");
     await page.getByRole("link", { name: "Tokens" }).click();
@@ -66,15 +66,22 @@ export function operatingTests(deployment: Deployment): void {
     await ci.dispatch(sh("second", "second", "true"));
     await page.getByRole("link", { name: "Overview" }).click();
     await see(page, "Waiting for a slot of its caller's share");
-    await workspace.drain();
+    await follow(page, "Drain");
+    await see(page, "The pool takes new runs");
+    await confirm(page, "Drain", "the pool");
     await see(page, "The pool is being drained");
+    await page.getByRole("link", { name: "first" }).waitFor();
+    await checkPage(page, "drain");
+    await follow(page, "Overview");
+    await see(page, "Slots in use");
     await see(page, "1 pod left, with 0 unfinished jobs. 1 run in the queue.");
     await see(page, "Waiting for the drain to end");
-    await checkPage(page, "overview-drain");
     await workspace.releaseRun("first");
     await see(page, "The pool is drained");
-    await workspace.endDrain();
-    await page.getByText("The pool is drained").waitFor({ state: "detached" });
+    await follow(page, "Go to the drain");
+    await press(page, "End the drain");
+    await see(page, "The pool takes new runs");
+    assert.equal((await workspace.getDrain()).draining, false);
     await workspace.delete();
   });
 }

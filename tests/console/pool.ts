@@ -5,12 +5,12 @@ import { test, type TestContext } from "node:test";
 
 import { HARNESS_IMAGE, kubectl } from "../../scripts/lib/dev/cluster.ts";
 import { ROOT } from "../../scripts/lib/dev/process.ts";
-import { field, fill, checkPage, press, see, seeFieldError } from "./browser.ts";
+import { field, fill, checkPage, press, screenOf, see, seeNo, seeFieldError } from "./browser.ts";
 import type { Deployment } from "./deployment.ts";
 
 export async function journey(deployment: Deployment, context: TestContext): Promise<void> {
   const { url, adminToken, namespace } = deployment;
-  const [page, setUp] = await Promise.all([deployment.newPage(context), deployment.forSetUp()]);
+  const [page, setUp] = await Promise.all([deployment.newPage(context), deployment.forSetUp("set-up")]);
   await page.goto(url);
   await fill(page, { Token: "wrong" });
   await page.keyboard.press("Enter");
@@ -42,6 +42,9 @@ export async function journey(deployment: Deployment, context: TestContext): Pro
   await press(page, "Get the YAML");
   await see(page, "kind: RoleBinding");
   await fill(page, { "Cluster administrator's token": setUp.token });
+  await seeNo(page, "kind: RoleBinding");
+  await press(page, "Preview the set-up");
+  await see(page.getByRole("row", { name: /^Namespace/ }), "created");
   await press(page, "Set up and connect");
   await see(page, "The test passed");
   await checkPage(page, "pool");
@@ -59,11 +62,11 @@ export async function journey(deployment: Deployment, context: TestContext): Pro
   await page.keyboard.type("echo $((6 * 7)) from $(hostname)");
   await checkPage(page, "new-job");
   await press(page, "Run");
-  await see(page.getByRole("log"), /42 from cf-run-/);
-  await see(page, "The command exited with code 0");
+  await see(screenOf(page), /42 from cf-run-/);
+  await see(page.getByRole("button", { expanded: true }), "exit code 0");
   await see(page.locator("main > header"), "Released");
   assert.doesNotMatch(await page.getByRole("list", { name: "Timeline" }).innerText(), /never|not yet/);
-  assert.equal((await page.getByRole("log").innerText()).match(/42 from/g)?.length, 1);
+  assert.equal((await screenOf(page).innerText()).match(/42 from/g)?.length, 1);
   assert.equal(await kubectl([`--namespace=${setUp.name}`, "get", "pods", "--output=name"]), "");
   await checkPage(page, "run-done");
 }
@@ -158,7 +161,7 @@ export function poolTests(deployment: Deployment): void {
     assert.deepEqual((await workspace.getConnection()).connection?.secretKeys, ["googleServiceAccountKey"]);
   });
 
-  test("editing keeps the secret and the settings without a field; rotating is one step", async (context) => {
+  test("editing keeps the secret and the other settings; rotating is one step", async (context) => {
     const shortLived = await kubectl([`--namespace=${namespace.name}`, "create", "token", "edgepool"]);
     const workspace = await deployment.connected("edited", { maxRuns: 7 }, shortLived.trim());
     const page = await deployment.signedIn(context, "edited");

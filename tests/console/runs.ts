@@ -1,11 +1,12 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 
-import { checkPage, press, see } from "./browser.ts";
+import { checkPage, confirm, follow, press, screenOf, see, seeNo } from "./browser.ts";
 import { sh, type Deployment } from "./deployment.ts";
+import { startRelay } from "./relay.ts";
 
 export function runTests(deployment: Deployment): void {
-  test("a run shows its live log, why it waits, and can be stopped and released", async (context) => {
+  test("a run shows its live output, why it waits, and can be stopped and released", async (context) => {
     const workspace = await deployment.connected("busy", { maxRuns: 1 });
     const page = await deployment.signedIn(context, "busy");
     await page.getByRole("link", { name: "Runs", exact: true }).click();
@@ -16,31 +17,18 @@ export function runTests(deployment: Deployment): void {
     await workspace.dispatch(sh("waiter", "wait", "true"));
     await see(page.getByRole("row", { name: /waiter/ }), "number 1 in the queue");
     await checkPage(page, "runs");
-    const rowsAre = (name: string, other: string) =>
-      Promise.all([
-        page.getByRole("link", { name }).waitFor(),
-        page.getByRole("link", { name: other }).waitFor({ state: "detached" }),
-      ]);
-    await page.getByRole("searchbox").fill("HOLD");
-    await rowsAre("holder", "waiter");
-    await page.getByRole("searchbox").fill("");
-    await page.getByLabel("Queued").check();
-    await rowsAre("waiter", "holder");
     await page.getByRole("link", { name: "waiter" }).click();
     await see(page.getByRole("status"), "Waiting for a slot, number 1 in the queue");
     await checkPage(page, "run-waiting");
 
     await page.goto(`${deployment.url}/#/busy/runs/holder`);
-    await see(page.getByRole("log"), /one/);
+    await see(screenOf(page), /one/);
     await workspace.runJob(sh("holder", "signal", "touch go"));
-    await see(page.getByRole("log"), /one\s+two/);
-    await page.getByRole("button", { name: /^hold Running/ }).click();
+    await see(screenOf(page), "onetwo");
     await checkPage(page, "run-live");
-    await press(page, "Stop job hold");
-    await press(page.getByRole("dialog"), "Stop");
+    await confirm(page, "Stop", "job hold");
     await see(page.getByRole("region", { name: "Job hold" }), "Cancelled");
-    await press(page, "Release run holder");
-    await press(page.getByRole("dialog"), "Release");
+    await confirm(page, "Release", "run holder");
     await see(page.locator("main > header"), "Released");
     assert.equal((await workspace.waitForJob("wait")).state, "done");
 
@@ -67,7 +55,9 @@ export function runTests(deployment: Deployment): void {
     const page = await deployment.signedIn(context, "hungry", undefined, "greedy");
     await see(page.getByRole("alert"), /OOMKilled/);
     await see(page.getByRole("alert"), /32Mi/);
-    await see(page.getByRole("log"), /eating/);
+    await see(page, "the end of the output may be missing");
+    await follow(page, "Its pod's log");
+    await see(screenOf(page), /eating/);
     await checkPage(page, "run-oom");
 
     await page.getByRole("link", { name: "Overview" }).click();
@@ -90,14 +80,79 @@ export function runTests(deployment: Deployment): void {
     });
     const page = await deployment.signedIn(context, "markup");
     await page.getByRole("link", { name: runId }).click();
-    await see(page.getByRole("log"), markup);
+    await see(screenOf(page), markup);
     await workspace.runJob({ runId, jobId: "missing", kind: "exec", spec: { command: ["<i>none"] } });
+    assert.doesNotMatch(await screenOf(page).innerText(), /\[31m/);
+    assert.equal(await page.locator("main :is(img, script, i)").count(), 0);
+    await page.getByRole("button", { name: /missing/ }).click();
     await see(page.getByRole("alert"), "<i>none");
     assert.equal(await page.getByRole("heading", { level: 1 }).innerText(), runId);
-    assert.doesNotMatch(await page.getByRole("log").innerText(), /\[31m/);
     assert.equal(await page.locator("main :is(img, script, i)").count(), 0);
     await checkPage(page, "markup");
     await workspace.delete();
+  });
+
+  test("the list finds runs on the server, keeps its filter in the URL, and counts any failed job", async (context) => {
+    const workspace = await deployment.connected("many", { recordCommands: true });
+    const ci = deployment.open("many", (await workspace.createToken({ name: "ci", scopes: ["dispatch"] })).token);
+    await ci.runJob({ ...sh("pr-7", "lint", "exit 3"), labels: { team: "a & b" } });
+    await ci.runJob(sh("pr-7", "unit", "true"));
+    await workspace.drain();
+    for (let number = 100; number < 219; number++) await workspace.putRun(`pr-${number}`, {});
+
+    const page = await deployment.visit(context, "many");
+    const seeRuns = async (count: number) => {
+      await page.getByRole("search").waitFor();
+      await page.waitForFunction((count) => document.querySelectorAll("tbody tr").length === count, count);
+    };
+    await follow(page, "Failed runs");
+    await seeRuns(1);
+    await see(page.getByRole("row", { name: /^pr-7/ }), /^Failed$/);
+    await see(page.getByRole("row", { name: /^pr-7/ }), "exited with code 3");
+    await page.goBack();
+    await follow(page, "Runs in the queue");
+    await seeRuns(50);
+    assert.equal(await page.getByLabel("Phase").inputValue(), "Queued");
+    await page.getByLabel("Phase").selectOption("Ready");
+    await seeRuns(1);
+
+    for (const [label, value] of Object.entries({ Caller: "ci", Label: "team=a & b", "Run or job id": "PR-7" })) {
+      await press(page, "Clear");
+      await seeRuns(50);
+      await page.getByLabel(label, { exact: true }).fill(value);
+      await page.keyboard.press("Enter");
+      await seeRuns(1);
+    }
+    await follow(page, "team=a & b");
+    await page.waitForURL(/\/runs\?q=PR-7&label=team%3Da\+%26\+b$/);
+    await follow(page, "pr-7");
+    await page.getByRole("button", { name: /^Failed lint exit 3 exit code 3 by ci \d/, expanded: true }).waitFor();
+    await page.getByRole("button", { name: /^Done unit true exit code 0 by ci \d/ }).click();
+    await page.goBack();
+    await seeRuns(1);
+    assert.equal(await page.getByLabel("Run or job id").inputValue(), "PR-7");
+    await page.goBack();
+    await page.goBack();
+    await seeRuns(50);
+    assert.equal(await page.getByLabel("Run or job id").inputValue(), "");
+    await workspace.delete();
+  });
+
+  test("a stop that cannot reach the cluster shows as pending, also after a reload", async (context) => {
+    const relay = await startRelay(context, deployment.namespace.apiServerUrl);
+    const workspace = await deployment.connected("stopping", { apiServerUrl: relay.url });
+    await workspace.dispatch(sh("run", "long", "sleep 600"), { wait: 55 });
+    const page = await deployment.visit(context, "stopping/runs/run");
+    await see(page, "Running");
+    relay.cut();
+    await confirm(page, "Stop", "job long");
+    await see(page, "A stop is pending");
+    await page.reload();
+    await see(page, /^Stopping$/);
+    relay.mend();
+    await see(page, /^Cancelled$/);
+    await seeNo(page, "A stop is pending");
+    await workspace.forceDelete();
   });
 
   test("a page keeps its data through an outage, says so, and recovers", async (context) => {

@@ -4,7 +4,7 @@ import { test } from "node:test";
 import { until } from "../../benches/lib/measure.ts";
 import { Cleanup } from "../../scripts/lib/dev/process.ts";
 import { newKey, startIssuer } from "../operating/issuer.ts";
-import { checkPage, fill, press, see, seeFieldError } from "./browser.ts";
+import { checkPage, confirm, fill, press, see, seeFieldError } from "./browser.ts";
 import type { Deployment } from "./deployment.ts";
 
 const ACCESS_BUTTON = "Sign in with Cloudflare Access";
@@ -54,7 +54,7 @@ export function signInTests(deployment: Deployment): void {
     assert.equal(await page.getByRole("alert").count(), 0);
   });
 
-  test("Cloudflare Access signs in, and the form says when Access or a trust is missing", async (context) => {
+  test("Cloudflare Access signs in by a trust from its page, and the form says when Access or a trust is missing", async (context) => {
     const cleanup = new Cleanup();
     context.after(() => cleanup.run());
     const [workspace, key] = [admin.workspace("behind-access"), newKey("RS256")];
@@ -74,9 +74,24 @@ export function signInTests(deployment: Deployment): void {
     await see(page.getByRole("alert"), /no trust for its issuer/);
     await checkPage(page, "sign-in-no-trust");
 
-    await workspace.createTrust({ ...issuer.trust, scopes: ["manage"] });
+    const manager = await deployment.visit(context, "behind-access/trusts");
+    await press(manager, "New trust");
+    await fill(manager, { Name: "staff", Issuer: issuer.url, Audience: issuer.trust.audience });
+    await press(manager, "Create");
+    await see(manager.getByRole("alert"), /claims/i);
+    await fill(manager, { Claim: "email", Value: "*@example.com" });
+    await manager.getByLabel("manage", { exact: true }).check();
+    await checkPage(manager, "new-trust");
+    await press(manager, "Create");
+    await see(manager.getByRole("region", { name: "staff" }), "email is *@example.com");
+    await checkPage(manager, "trusts");
     await press(page, ACCESS_BUTTON);
     await page.getByRole("link", { name: "Tokens" }).click();
     await see(page.getByRole("row", { name: /ada@example\.com/ }), "manage");
+
+    await confirm(manager, "Delete", "trust staff");
+    await see(manager, "No trusts yet");
+    await page.reload();
+    await see(page, "You were signed out");
   });
 }

@@ -32,3 +32,17 @@ export function plural(count: number, noun: string): string {
 export function sentence(text: string): string {
   return text.replace(/^[a-z](?=[a-z']*(?:[ ,]|$))/, (letter) => letter.toUpperCase());
 }
+
+/** `512 B`, `1.5 KiB`, `12 MiB`. */
+export function byteSize(bytes: number): string {
+  const power = Math.min(4, Math.floor(Math.log2(Math.max(1, bytes)) / 10));
+  const amount = bytes / 1024 ** power;
+  return `${Number(amount.toFixed(amount < 10 ? 1 : 0))} ${["B", "KiB", "MiB", "GiB", "TiB"][power] ?? ""}`;
+}
+
+/** A command as one would type it. `sh -c LINE` is shown as the line. */
+export function commandLine(words: string[]): string {
+  const [program, option, line] = words;
+  if (words.length === 3 && program === "sh" && option === "-c" && line) return line;
+  return words.map((word) => (/^[\w%+,./:=@-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`)).join(" ");
+}

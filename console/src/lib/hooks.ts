@@ -1,5 +1,5 @@
 import { isTransient } from "#client";
-import { useEffect, useRef, useState } from "preact/hooks";
+import { useEffect, useState } from "preact/hooks";
 
 export interface Loaded<T> {
   /** The latest data. It is kept if a refresh fails. */
@@ -12,14 +12,14 @@ const RETRY_MS = 3000;
 
 /**
  * Loads data, and loads it again whenever `inputs` change. `refreshMs` returns the delay before the next load, or
- * `undefined` to stop. A change of `pageCount` also reloads, but keeps the old data on screen meanwhile. Refreshing
+ * `undefined` to stop. A change of `revision` also reloads, but keeps the old data on screen meanwhile. Refreshing
  * pauses while the tab is hidden.
  */
 export function useLoad<T>(
   load: (signal: AbortSignal, previous?: T) => Promise<T>,
   inputs: unknown[],
   refreshMs: (data: T) => number | undefined = () => undefined,
-  pageCount = 0,
+  revision: string | number = 0,
 ): Loaded<T> {
   const key = JSON.stringify(inputs);
   const [state, setState] = useState<{ key: string; data?: T; error?: unknown }>({ key });
@@ -54,39 +54,12 @@ export function useLoad<T>(
       controller.abort();
       clearTimeout(timer);
     };
-  }, [key, reloadCount, pageCount]);
+  }, [key, reloadCount, revision]);
 
   const reload = () => {
     setReloadCount((count) => count + 1);
   };
   return state.key === key ? { ...state, reload } : { reload };
-}
-
-export interface Action {
-  /** The name of the action in progress, if any. */
-  busy?: string;
-  error?: unknown;
-  run: (work: () => Promise<unknown>, name?: string) => void;
-}
-
-/** Tracks an action that the user triggers. Only one runs at a time, so a double click sends one request. */
-export function useAction(): Action {
-  const [state, setState] = useState<Omit<Action, "run">>({});
-  const isRunning = useRef(false);
-  const perform = async (work: () => Promise<unknown>, name: string) => {
-    if (isRunning.current) return;
-    isRunning.current = true;
-    setState({ busy: name });
-    try {
-      await work();
-      setState({});
-    } catch (error) {
-      setState({ error });
-    } finally {
-      isRunning.current = false;
-    }
-  };
-  return { ...state, run: (work, name = "submit") => void perform(work, name) };
 }
 
 /** The current time, updated every second. */
@@ -97,4 +70,14 @@ export function useNow(): number {
     return () => clearInterval(timer);
   }, []);
   return now;
+}
+
+/** The texts of a form. `bind` gives a field its value and its handler. */
+export function useTexts<Key extends string>(initial: Record<Key, string>) {
+  const [texts, setTexts] = useState(initial);
+  const bind = (key: Key) => ({
+    value: texts[key],
+    onChange: (value: string) => setTexts((old) => ({ ...old, [key]: value })),
+  });
+  return [texts, bind] as const;
 }

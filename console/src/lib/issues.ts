@@ -35,3 +35,9 @@ export function parseWholeNumber(text: string, path: string): number | undefined
   if (!/^(-?\d+)?$/.test(text.trim())) throw new InputError(path, "must be a whole number");
   return text.trim() ? Number(text) : undefined;
 }
+
+/** For `catch`: a 404 becomes `undefined`. */
+export function unlessMissing(error: unknown): undefined {
+  if (error instanceof ApiError && error.status === 404) return undefined;
+  throw error;
+}

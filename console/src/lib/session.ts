@@ -7,22 +7,48 @@ export interface Session {
 }
 
 const KEY = "edgepool.session";
+/** Changes at each sign-out. A tab cannot reach another's storage, so each session records the value that it began under. */
+const SIGN_OUT_KEY = "edgepool.signOut";
+
+function read(storage: Storage): Session | undefined {
+  const stored = JSON.parse(storage.getItem(KEY) ?? "null") as (Session & { signOut?: string | null }) | null;
+  if (stored && (stored.signOut ?? null) === localStorage.getItem(SIGN_OUT_KEY)) return stored;
+  storage.removeItem(KEY);
+  return undefined;
+}
 
 export function storedSession(): Session | undefined {
-  const text = sessionStorage.getItem(KEY) ?? localStorage.getItem(KEY);
-  return text ? (JSON.parse(text) as Session) : undefined;
+  return read(sessionStorage) ?? read(localStorage);
 }
 
 /** The token is stored for this tab only, unless the user chose to stay signed in. */
 export function storeSession(session: Session, remember: boolean): void {
   // A session of this tab would hide the remembered one.
   sessionStorage.removeItem(KEY);
-  (remember ? localStorage : sessionStorage).setItem(KEY, JSON.stringify(session));
+  const stored = { ...session, signOut: localStorage.getItem(SIGN_OUT_KEY) };
+  (remember ? localStorage : sessionStorage).setItem(KEY, JSON.stringify(stored));
 }
 
-export function forgetSession(): void {
+/** Forgets a token that was refused. A remembered session with another token stays. */
+export function forgetToken(token: string): void {
+  for (const storage of [sessionStorage, localStorage]) if (read(storage)?.token === token) storage.removeItem(KEY);
+}
+
+export function signOutEverywhere(): void {
   sessionStorage.removeItem(KEY);
   localStorage.removeItem(KEY);
+  localStorage.setItem(SIGN_OUT_KEY, String(Date.now()));
+}
+
+/** Returns a function that removes the listener. */
+export function onSignOutElsewhere(listener: () => void): () => void {
+  const check = ({ key }: StorageEvent) => {
+    if (key !== SIGN_OUT_KEY) return;
+    sessionStorage.removeItem(KEY);
+    listener();
+  };
+  addEventListener("storage", check);
+  return () => removeEventListener("storage", check);
 }
 
 /** Without a code, the Worker goes by the header that Cloudflare Access adds. */
@@ -31,15 +57,19 @@ export async function exchange(workspace: string, body: Body<"exchangeToken">): 
   return { token, workspace };
 }
 
-/** The client does not retry: pages do that themselves, so that they can show the error meanwhile. */
-export function connect(token: string, onRefused?: () => void): Edgepool {
+/**
+ * The client does not retry: pages do that themselves, so that they can show the error meanwhile. `onAnswer` gets each
+ * answer's status, and the workspace that was asked, if any.
+ */
+export function connect(token: string, onAnswer?: (status: number, workspace?: string) => void): Edgepool {
   return new Edgepool({
     url: location.origin,
     token,
     retries: 0,
     fetch: async (url, init) => {
       const response = await fetch(url, init);
-      if (response.status === 401 && url.includes("/workspaces/")) onRefused?.();
+      const workspace = new URL(url).pathname.split("/")[2];
+      onAnswer?.(response.status, workspace && decodeURIComponent(workspace));
       return response;
     },
   });

@@ -1,8 +1,9 @@
 import { ApiError, hasReason } from "#client";
 import { useState } from "preact/hooks";
 
-import { useAction } from "../lib/hooks.ts";
+import { useAction } from "../lib/action.ts";
 import { InputError } from "../lib/issues.ts";
+import { href } from "../lib/route.ts";
 import { connect, exchange, type Session } from "../lib/session.ts";
 import { Brand } from "../shell.tsx";
 import { Button } from "../ui/button.tsx";
@@ -12,7 +13,9 @@ import { Card } from "../ui/layout.tsx";
 
 interface Props {
   workspace?: string;
-  wasRefused: boolean;
+  wasRefused?: boolean;
+  /** The workspace of a session that is still valid, but does not open this one. */
+  signedInTo?: string;
   linkError?: unknown;
   onSignIn: (session: Session, remember: boolean) => void;
 }
@@ -47,6 +50,11 @@ export function SignIn(props: Props) {
         {props.wasRefused && (
           <Notice tone="warn">
             You were signed out: the token has expired, was revoked, or is another workspace's.
+          </Notice>
+        )}
+        {props.signedInTo && (
+          <Notice tone="warn" title="Your token does not open this workspace">
+            <a href={href(props.signedInTo)}>Go back to {props.signedInTo}</a>
           </Notice>
         )}
         {props.linkError !== undefined && <Failure error={props.linkError} />}

@@ -1,7 +1,7 @@
 import type { ComponentChildren } from "preact";
 import { useId, useLayoutEffect, useRef, useState } from "preact/hooks";
 
-import { useAction } from "../lib/hooks.ts";
+import { useAction, type Work } from "../lib/action.ts";
 import { Button } from "./button.tsx";
 import { Form } from "./form.tsx";
 
@@ -10,23 +10,33 @@ interface FormDialogProps {
   submit: string;
   danger?: boolean;
   /** The dialog closes when this succeeds, and shows the error when it does not. */
-  onSubmit: () => Promise<unknown>;
+  onSubmit: Work;
+  /** The page that shows the effect, for a user who closes the dialog before the answer. */
+  link?: string | (() => string);
   /** A second way to submit, which the Enter key does not take. */
   override?: { label: string; onSubmit: () => Promise<unknown> };
   onClose: () => void;
   children: ComponentChildren;
 }
 
-export function FormDialog({ title, submit, danger, onSubmit, override, onClose, children }: FormDialogProps) {
+export function FormDialog(props: FormDialogProps) {
+  const { title, submit, danger, onSubmit, link, override, onClose, children } = props;
   const dialog = useRef<HTMLDialogElement>(null);
   const titleId = useId();
-  const action = useAction();
+  const action = useAction(() => ({
+    title: title.replace(/\?$/, ""),
+    link: typeof link === "function" ? link() : link,
+  }));
   useLayoutEffect(() => dialog.current?.showModal(), []);
   // The native `close()` returns the focus to the button that opened the dialog.
   const close = () => dialog.current?.close();
+  const leave = () => {
+    action.leave();
+    onClose();
+  };
   const buttons = (
     <>
-      <Button onClick={close}>Cancel</Button>
+      <Button onClick={close}>{action.busy ? "Close" : "Cancel"}</Button>
       {override && (
         <Button
           kind="danger"
@@ -42,8 +52,8 @@ export function FormDialog({ title, submit, danger, onSubmit, override, onClose,
     </>
   );
   return (
-    <dialog ref={dialog} aria-labelledby={titleId} onClose={onClose}>
-      <Form action={action} onSubmit={() => onSubmit().then(close)} buttons={buttons}>
+    <dialog ref={dialog} aria-labelledby={titleId} onClose={leave}>
+      <Form action={action} onSubmit={(isAttended) => onSubmit(isAttended).then(close)} buttons={buttons}>
         <h2 id={titleId}>{title}</h2>
         {children}
       </Form>

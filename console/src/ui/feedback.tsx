@@ -3,6 +3,8 @@ import type { ComponentChildren } from "preact";
 
 import { sentence } from "../lib/format.ts";
 import type { Loaded } from "../lib/hooks.ts";
+import { useRights } from "../lib/rights.ts";
+import { currentRoute, href } from "../lib/route.ts";
 import { Button } from "./button.tsx";
 import { Icon } from "./icon.tsx";
 import type { Tone } from "./layout.tsx";
@@ -39,11 +41,29 @@ export function Failure({ error, children }: { error: unknown; children?: Compon
   const apiError = error instanceof ApiError ? error : undefined;
   return (
     <Notice tone="bad" title={<Prose text={error instanceof Error ? error.message : String(error)} />}>
-      {apiError?.remedy && <Prose text={apiError.remedy} />}
+      {apiError && <Remedy error={apiError} />}
       {children}
       {apiError && apiError.status >= 500 && <span class="small">Request {apiError.requestId}</span>}
     </Notice>
   );
+}
+
+/** The API's remedies are written for programs. Where a page mends the fault, this links to that page. */
+function Remedy({ error: { reason, remedy } }: { error: ApiError }) {
+  const [workspace = ""] = currentRoute().segments;
+  const { may } = useRights();
+  switch (reason) {
+    case "no_connection":
+      return may.manage ? <a href={href(workspace, "pool")}>Connect a pool</a> : "Ask its manager to connect one.";
+    case "unknown_workspace":
+      return <a href={href()}>Choose or create a workspace</a>;
+    case "unknown_run":
+      return <a href={href(workspace, "runs")}>See the runs that are kept</a>;
+    case "precondition_failed":
+      return "Someone else has changed the connection. Close this, look at their change, and try again.";
+    default:
+      return remedy ? <Prose text={remedy} /> : null;
+  }
 }
 
 export function Empty({
@@ -83,6 +103,18 @@ export function Await<T>({ loaded, children }: { loaded: Loaded<T>; children: (d
           <span class="spinner" /> Loading
         </div>
       )}
+    </>
+  );
+}
+
+export function WarningList({ messages = [] }: { messages?: { message: string }[] }) {
+  return (
+    <>
+      {messages.map(({ message }) => (
+        <Notice key={message} tone="warn">
+          <Prose text={message} />
+        </Notice>
+      ))}
     </>
   );
 }

@@ -2,7 +2,7 @@ import { ApiError, type Issue } from "#client";
 import { createContext, type ComponentChildren } from "preact";
 import { useContext, useEffect, useId, useLayoutEffect, useRef, useState } from "preact/hooks";
 
-import type { Action } from "../lib/hooks.ts";
+import type { Action, Work } from "../lib/action.ts";
 import { issuesOf, fieldOf } from "../lib/issues.ts";
 import { Failure, Notice, Prose } from "./feedback.tsx";
 
@@ -10,7 +10,7 @@ const FieldIssues = createContext<(field: string) => Issue[]>(() => []);
 
 interface FormProps {
   action: Action;
-  onSubmit: () => Promise<unknown>;
+  onSubmit: Work;
   buttons: ComponentChildren;
   children?: ComponentChildren;
 }
@@ -66,12 +66,16 @@ export function Form({ action, onSubmit, buttons, children }: FormProps) {
   );
 }
 
-interface FieldProps<T> {
+/** What ties a field to its state. */
+export interface Bound<T = string> {
+  value: T;
+  onChange: (value: T) => void;
+}
+
+interface FieldProps<T> extends Bound<T> {
   name: string;
   label: string;
   hint?: string;
-  value: T;
-  onChange: (value: T) => void;
 }
 
 /** The attributes and notes that link a control to its label, hint and errors. */
@@ -166,6 +170,23 @@ export function CheckField({ name, label, hint, value, onChange }: FieldProps<bo
     <div class="field check wide">
       <input {...control} type="checkbox" checked={value} onChange={(event) => onChange(event.currentTarget.checked)} />
       <label for={control.id}>{label}</label>
+      {notes}
+    </div>
+  );
+}
+
+export function FileField({ name, label, hint, onChange }: Omit<FieldProps<File[]>, "value">) {
+  const { control, notes } = useField(name, label, hint);
+  return (
+    <div class="field">
+      <label for={control.id}>{label}</label>
+      <input
+        {...control}
+        class="input"
+        type="file"
+        multiple
+        onChange={(event) => onChange([...(event.currentTarget.files ?? [])])}
+      />
       {notes}
     </div>
   );

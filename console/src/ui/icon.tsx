@@ -12,6 +12,16 @@ const PATHS = {
   check: "M3 8.5l3.2 3L13 4.5",
   choose: "M5 6l3-3 3 3M5 10l3 3 3-3",
   theme: "M13.75 9.5A6 6 0 1 1 6.5 2.25a4.9 4.9 0 0 0 7.25 7.25Z",
+  up: "M4 10l4-4 4 4",
+  down: "M4 6l4 4 4-4",
+  right: "M6 4l4 4-4 4",
+  start: "M3.5 3h9M8 13V6M5 9l3-3 3 3",
+  end: "M3.5 13h9M8 3v7M5 7l3 3 3-3",
+  download: "M2.5 10.5v3h11v-3M8 2.5V10M5 7l3 3 3-3",
+  upload: "M2.5 10.5v3h11v-3M8 10V2.5M5 5.5l3-3 3 3",
+  folder: "M2 3.5h4.5L8 5.5h6v7H2Z",
+  file: "M3.5 2h6l3 3v9h-9ZM9.5 2v3h3",
+  remove: "M4 4l8 8M12 4l-8 8",
   leave: "M6.5 2.5h-4v11h4M6.5 8h7M11 5.25L13.75 8 11 10.75",
 };
 

@@ -1,4 +1,4 @@
-import { Fragment, type ComponentChildren } from "preact";
+import type { ComponentChildren } from "preact";
 import { useEffect, useRef } from "preact/hooks";
 
 import { relative } from "../lib/format.ts";
@@ -36,7 +36,7 @@ export function Page({
             </h1>
             {badge}
           </div>
-          {lead && <p class="muted">{lead}</p>}
+          {lead && <div class="muted">{lead}</div>}
         </div>
         <div class="row">{actions}</div>
       </header>
@@ -60,57 +60,16 @@ export function Card({ title, actions, flush, children }: Partial<Titled> & { fl
   );
 }
 
-export interface Column<Row> {
-  title: string;
-  cell: (row: Row) => ComponentChildren;
-  /** `wrap` for long text, `wide-only` to hide the column on phones, `end` for buttons. */
-  class?: string;
-}
-
-interface TableProps<Row> {
-  label: string;
-  columns: Column<Row>[];
-  rows: Row[];
-  rowKey: (row: Row) => string;
-}
-
-export function Table<Row>({ label, columns, rows, rowKey }: TableProps<Row>) {
-  return (
-    <div class="scroll" role="group" aria-label={label} tabIndex={0}>
-      <table>
-        <thead>
-          <tr>
-            {columns.map((column) => (
-              <th scope="col" class={column.class}>
-                <span class={column.class === "end" ? "visually-hidden" : undefined}>{column.title}</span>
-              </th>
-            ))}
-          </tr>
-        </thead>
-        <tbody>
-          {rows.map((row) => (
-            <tr key={rowKey(row)}>
-              {columns.map((column) => (
-                <td class={column.class}>{column.cell(row)}</td>
-              ))}
-            </tr>
-          ))}
-        </tbody>
-      </table>
-    </div>
-  );
-}
-
 /** A list of names and values. Entries without a value are omitted. */
-export function Facts({ facts }: { facts: Record<string, ComponentChildren> }) {
+export function Facts({ facts, inline }: { facts: Record<string, ComponentChildren>; inline?: boolean }) {
   return (
-    <dl class="facts">
+    <dl class={inline ? "facts inline" : "facts"}>
       {Object.entries(facts).map(([name, value]) =>
         value || value === 0 ? (
-          <Fragment key={name}>
+          <div key={name}>
             <dt>{name}</dt>
             <dd>{value}</dd>
-          </Fragment>
+          </div>
         ) : null,
       )}
     </dl>
@@ -140,5 +99,23 @@ export function Time({ at }: { at: number }) {
     <time dateTime={date.toISOString()} title={date.toLocaleString()}>
       {relative(at, useNow())}
     </time>
+  );
+}
+
+export interface Tab {
+  title: string;
+  link: string;
+  isCurrent: boolean;
+}
+
+export function Tabs({ label, tabs }: { label: string; tabs: Tab[] }) {
+  return (
+    <nav class="tabs" aria-label={label}>
+      {tabs.map(({ title, link, isCurrent }) => (
+        <a key={title} href={link} aria-current={isCurrent ? "page" : undefined}>
+          {title}
+        </a>
+      ))}
+    </nav>
   );
 }

@@ -1,12 +1,15 @@
-import { ApiError, type Run, type Workspace } from "#client";
+import type { Workspace } from "#client";
 
+import { plural } from "../../lib/format.ts";
 import { useLoad } from "../../lib/hooks.ts";
+import { useRights } from "../../lib/rights.ts";
 import { href } from "../../lib/route.ts";
 import { Await, Empty, Notice } from "../../ui/feedback.tsx";
 import { Card, Page } from "../../ui/layout.tsx";
-import { RunTable } from "../runs/list.tsx";
+import { DrainNotice } from "../drain.tsx";
+import { runsLink } from "../runs/filter.ts";
+import { RunTable } from "../runs/table.tsx";
 import { RunCommand } from "../runs/new-job.tsx";
-import { DrainNotice } from "./drain.tsx";
 import { Resources } from "./resources.tsx";
 import { Failures, Figures, StartTimes } from "./statistics.tsx";
 import { Warnings } from "./warnings.tsx";
@@ -24,32 +27,16 @@ async function readPool(workspace: Workspace, signal: AbortSignal) {
   return { stats, connection, resources };
 }
 
-/** `pool` is absent for a token that may see runs only. */
-interface View {
-  pool?: Pool;
-  runs: Run[];
-}
-
-async function read(workspace: Workspace, signal: AbortSignal, previous?: View): Promise<View> {
-  const unlessForbidden = (error: unknown) => {
-    if (error instanceof ApiError && error.status === 403) return undefined;
-    throw error;
-  };
-  // Do not ask again after a 403: a token's scopes never change, and the Worker logs every 403.
-  const wasForbidden = previous && !previous.pool;
-  const [pool, { runs }] = await Promise.all([
-    wasForbidden ? undefined : readPool(workspace, signal).catch(unlessForbidden),
-    workspace.listRuns({ limit: 5 }, { signal }),
-  ]);
-  return { pool, runs };
-}
-
 export function Overview({ workspace }: { workspace: Workspace }) {
-  const loaded = useLoad<View>(
-    (signal, previous) => read(workspace, signal, previous),
-    [],
-    () => REFRESH_MS,
-  );
+  const { may } = useRights();
+  const read = async (signal: AbortSignal) => {
+    const [pool, { runs }] = await Promise.all([
+      may.readPool ? readPool(workspace, signal) : undefined,
+      workspace.listRuns({ limit: 5 }, { signal }),
+    ]);
+    return { pool, runs };
+  };
+  const loaded = useLoad(read, [], () => REFRESH_MS);
   const connection = loaded.data?.pool?.connection;
   const mayHavePool = loaded.data && connection !== null;
   return (
@@ -72,7 +59,7 @@ export function Overview({ workspace }: { workspace: Workspace }) {
             )}
             {runs.length > 0 && (
               <Card title="Latest runs" actions={<a href={href(workspace.id, "runs")}>All runs</a>} flush>
-                <RunTable workspace={workspace} runs={runs} />
+                <RunTable workspaceId={workspace.id} runs={runs} />
               </Card>
             )}
             {pool && pool.resources.length > 0 && <Resources resources={pool.resources} />}
@@ -84,16 +71,27 @@ export function Overview({ workspace }: { workspace: Workspace }) {
 }
 
 function PoolSummary({ workspaceId, pool: { stats, connection } }: { workspaceId: string; pool: Pool }) {
+  const { may } = useRights();
   return (
     <>
-      {stats.drain && <DrainNotice drain={stats.drain} />}
+      {stats.drain && (
+        <DrainNotice drain={stats.drain}>
+          <a href={href(workspaceId, "drain")}>Go to the drain</a>
+        </DrainNotice>
+      )}
       <Warnings workspaceId={workspaceId} stats={stats} />
       {connection ? (
         <>
-          <Figures stats={stats} />
+          <Figures workspaceId={workspaceId} stats={stats} />
+          {stats.pausedRuns > 0 && (
+            <p class="muted">
+              <a href={runsLink(workspaceId, { phase: "Paused" })}>{plural(stats.pausedRuns, "paused run")}</a>, with a
+              volume each and no slot.
+            </p>
+          )}
           <div class="split">
             <StartTimes times={stats.startTimes} />
-            <Failures failures={stats.failures} />
+            <Failures workspaceId={workspaceId} failures={stats.failures} />
           </div>
         </>
       ) : (
@@ -101,9 +99,11 @@ function PoolSummary({ workspaceId, pool: { stats, connection } }: { workspaceId
           <Empty
             title="No pool is connected"
             action={
-              <a class="button primary" href={href(workspaceId, "pool")}>
-                Connect a pool
-              </a>
+              may.manage && (
+                <a class="button primary" href={href(workspaceId, "pool")}>
+                  Connect a pool
+                </a>
+              )
             }
           >
             Give this workspace a cluster, and each run gets a pod in it.

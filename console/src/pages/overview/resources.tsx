@@ -1,7 +1,8 @@
 import type { Resource } from "#client";
 
 import { sentence } from "../../lib/format.ts";
-import { Badge, Card, Table, type Column } from "../../ui/layout.tsx";
+import { Badge, Card } from "../../ui/layout.tsx";
+import { Table, type Column } from "../../ui/table.tsx";
 
 const STATE_TONES = { available: "good", degraded: "warn", unavailable: "bad" } as const;
 

@@ -1,36 +1,51 @@
 import type { Stats } from "#client";
 
 import { duration, plural } from "../../lib/format.ts";
+import { href } from "../../lib/route.ts";
 import { Empty } from "../../ui/feedback.tsx";
 import { Badge, Card, Meter } from "../../ui/layout.tsx";
+import { runsLink } from "../runs/filter.ts";
 import { StartPlot } from "./plot.tsx";
 
-export function Figures({ stats: { slots, queue, warmPods, endedJobs } }: { stats: Stats }) {
+export function Figures({ workspaceId, stats }: { workspaceId: string; stats: Stats }) {
+  const { slots, queue, warmPods, endedJobs } = stats;
   const ended = Object.values(endedJobs).reduce((sum, count) => sum + count, 0);
   return (
     <div class="figures">
-      <Figure title="Slots in use" value={slots.used} of={slots.max} warnsWhenFull />
-      <Figure title="Runs in the queue" value={queue.waiting} of={queue.max} warnsWhenFull />
-      <Figure title="Warm pods ready" value={warmPods.ready} of={warmPods.wanted} />
-      <Figure title="Jobs done in 24 h" value={endedJobs.done ?? 0} of={ended} />
+      <Figure
+        title="Slots in use"
+        link={runsLink(workspaceId, { phase: "Ready" })}
+        value={slots.used}
+        of={slots.max}
+        warnsWhenFull
+      />
+      <Figure
+        title="Runs in the queue"
+        link={runsLink(workspaceId, { phase: "Queued" })}
+        value={queue.waiting}
+        of={queue.max}
+        warnsWhenFull
+      />
+      <Figure title="Warm pods ready" link={href(workspaceId, "pool")} value={warmPods.ready} of={warmPods.wanted} />
+      <Figure title="Jobs done in 24 h" link={runsLink(workspaceId)} value={endedJobs.done ?? 0} of={ended} />
     </div>
   );
 }
 
-function Figure({
-  title,
-  value,
-  of,
-  warnsWhenFull,
-}: {
+interface FigureProps {
   title: string;
+  link: string;
   value: number;
   of: number;
   warnsWhenFull?: boolean;
-}) {
+}
+
+function Figure({ title, link, value, of, warnsWhenFull }: FigureProps) {
   return (
     <section class="card figure" aria-label={title}>
-      <h2>{title}</h2>
+      <h2>
+        <a href={link}>{title}</a>
+      </h2>
       <p class="value">
         {value.toLocaleString()} <small>of {of.toLocaleString()}</small>
       </p>
@@ -62,10 +77,11 @@ export function StartTimes({ times: { p50Ms = 0, p99Ms = 0, recent } }: { times:
   );
 }
 
-export function Failures({ failures }: { failures: Stats["failures"] }) {
+export function Failures({ workspaceId, failures }: { workspaceId: string; failures: Stats["failures"] }) {
   const rows = Object.entries(failures).sort(([, a], [, b]) => b - a);
+  const link = rows.length > 0 && <a href={runsLink(workspaceId, { outcome: "failed" })}>Failed runs</a>;
   return (
-    <Card title="Failures in 24 h">
+    <Card title="Failures in 24 h" actions={link}>
       {rows.length === 0 ? (
         <Empty title="No job has failed" />
       ) : (

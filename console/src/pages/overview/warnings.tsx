@@ -1,6 +1,7 @@
 import type { Stats } from "#client";
 
 import { plural, sentence } from "../../lib/format.ts";
+import { useRights } from "../../lib/rights.ts";
 import { href } from "../../lib/route.ts";
 import { Notice } from "../../ui/feedback.tsx";
 import { Time } from "../../ui/layout.tsx";
@@ -22,6 +23,7 @@ function PodList({ pods }: { pods: { pod: string; message?: string }[] }) {
 
 export function Warnings({ workspaceId, stats }: { workspaceId: string; stats: Stats }) {
   const { tokenExpiresAt, overdueDeletes, abandonedPods, warmPods, secretsKey } = stats;
+  const { may } = useRights();
   const left = (tokenExpiresAt ?? Infinity) - Date.now();
   return (
     <>
@@ -35,7 +37,8 @@ export function Warnings({ workspaceId, stats }: { workspaceId: string; stats: S
           }
         >
           <span>
-            Without it no pod can be started or deleted. <a href={href(workspaceId, "pool")}>Rotate the secret</a>.
+            Without it no pod can be started or deleted.{" "}
+            {may.manage && <a href={href(workspaceId, "pool")}>Rotate the secret</a>}
           </span>
         </Notice>
       )}

@@ -1,7 +1,7 @@
 import type { Check, TestResult } from "#client";
 
 import { plural, sentence } from "../../lib/format.ts";
-import { Notice, Prose } from "../../ui/feedback.tsx";
+import { Notice, Prose, WarningList } from "../../ui/feedback.tsx";
 import { Icon, type IconName } from "../../ui/icon.tsx";
 import type { Tone } from "../../ui/layout.tsx";
 
@@ -18,11 +18,7 @@ export function Checklist({ result }: { result: TestResult }) {
             <Prose text={result.message} />
           )}
         </Notice>
-        {[...(result.warnings ?? []), ...(result.notices ?? [])].map(({ message }) => (
-          <Notice tone="warn">
-            <Prose text={message} />
-          </Notice>
-        ))}
+        <WarningList messages={[...(result.warnings ?? []), ...(result.notices ?? [])]} />
       </div>
       <ul class="checks">
         {result.checks.map((check) => (

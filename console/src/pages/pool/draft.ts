@@ -1,9 +1,9 @@
 import type { ConfigDocument, FormField } from "#client";
 
-import { InputError, parseJsonObject } from "../../lib/issues.ts";
-
-export type Kind = ConfigDocument["kind"];
-type Payload = Record<string, unknown>;
+import { parseJsonObject, parseWholeNumber } from "../../lib/issues.ts";
+import { sizeRows, sizesFrom, warmPoolFrom, warmRows, type SizeRow, type WarmRow } from "./lists.ts";
+import { payloadOf, put, take, type Payload } from "./payload.ts";
+import { settingsOf, type Kind } from "./settings.ts";
 
 /** The state of the connection form. */
 export interface Draft {
@@ -11,7 +11,9 @@ export interface Draft {
   /** The form's fields that are not secret. */
   values: Record<string, string>;
   secrets: Record<string, string>;
-  /** The settings that have no form field, as JSON. For a manifest pool, this is the whole manifest. */
+  sizes: SizeRow[];
+  warmPool: WarmRow[];
+  /** The settings that have no form field, as JSON. For a manifest pool, this is the manifest. */
   rest: string;
 }
 
@@ -26,18 +28,6 @@ const EXAMPLE_MANIFEST = {
   response: { statusPath: "state", resultPath: "result", errorPath: "error" },
 };
 
-/** Every kind has this setting, and the API describes no field for it. */
-export const RECORD_COMMANDS: FormField = {
-  key: "recordCommands",
-  type: "checkbox",
-  label: "Record each job's command",
-  help: "It is stored sealed, with its secrets masked, and is hidden from tokens that only read.",
-};
-
-export function payloadOf(config: { kind: string }): Payload {
-  return (config as Payload)[config.kind] as Payload;
-}
-
 /** What the form starts with. A new connection records commands, and a change of kind keeps that choice. */
 export function startingPayload(kind: Kind, stored?: { kind: string }): Payload {
   if (stored?.kind === kind) return payloadOf(stored);
@@ -45,29 +35,35 @@ export function startingPayload(kind: Kind, stored?: { kind: string }): Payload 
   return { ...(kind === "manifest" && EXAMPLE_MANIFEST), recordCommands };
 }
 
-export function draftOf(kind: Kind, fields: FormField[], payload: Payload): Draft {
-  const hasField = ([key]: [string, unknown]) => fields.some((field) => field.key === key && !field.secret);
-  const entries = Object.entries(payload);
-  const rest = entries.filter((entry) => !hasField(entry));
-  return {
-    kind,
-    values: Object.fromEntries(entries.filter(hasField).map(([key, value]) => [key, String(value)])),
-    secrets: {},
-    rest: rest.length > 0 ? JSON.stringify(Object.fromEntries(rest), null, 2) : "",
-  };
+/** `described` are the fields that the API describes for the kind. */
+export function draftOf(kind: Kind, described: FormField[], payload: Payload): Draft {
+  const rest = structuredClone(payload);
+  const values: Draft["values"] = {};
+  for (const { key } of plainFields(kind, described)) {
+    values[key] = String((take(rest, key) as string | number | boolean | undefined) ?? "");
+  }
+  const [sizes, warmPool] = [sizeRows(take(rest, "resourcesBySize")), warmRows(take(rest, "warmPool"))];
+  const json = Object.keys(rest).length > 0 ? JSON.stringify(rest, null, 2) : "";
+  return { kind, values, secrets: {}, sizes, warmPool, rest: json };
 }
 
 /** Validates only what is needed to build the request. The API validates the rest. */
-export function configOf({ kind, values, rest }: Draft, fields: FormField[]): ConfigDocument {
-  const payload = parseJsonObject(rest, `config.${kind}`);
-  for (const { key, type } of fields.filter((field) => !field.secret)) {
+export function configOf({ kind, values, sizes, warmPool, rest }: Draft, described: FormField[]): ConfigDocument {
+  const root = `config.${kind}`;
+  const payload = parseJsonObject(rest, root);
+  for (const { key, type } of plainFields(kind, described)) {
     const text = values[key]?.trim();
     if (!text) continue;
-    if (type === "number" && !/^\d+$/.test(text))
-      throw new InputError(`config.${kind}.${key}`, "must be a whole number");
-    payload[key] = type === "number" ? Number(text) : type === "checkbox" ? text === "true" : text;
+    if (type === "number") put(payload, key, parseWholeNumber(text, `${root}.${key}`));
+    else put(payload, key, type === "checkbox" ? text === "true" : text);
   }
+  if (sizes.length > 0) payload.resourcesBySize = sizesFrom(sizes, `${root}.resourcesBySize`);
+  if (warmPool.length > 0) payload.warmPool = warmPoolFrom(warmPool, `${root}.warmPool`);
   return { kind, [kind]: payload } as ConfigDocument;
+}
+
+function plainFields(kind: Kind, described: FormField[]): FormField[] {
+  return [...described.filter(({ secret }) => !secret), ...settingsOf(kind)];
 }
 
 /** The secrets that the user entered. A blank one is omitted, so that it keeps its stored value. */

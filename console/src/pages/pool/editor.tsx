@@ -1,38 +1,31 @@
-import {
-  hasReason,
-  type Connection,
-  type FormField,
-  type KubeconfigImport,
-  type TestResult,
-  type Workspace,
-} from "#client";
+import { hasReason, type Connection, type FormField, type KubeconfigImport, type Workspace } from "#client";
 import { useState } from "preact/hooks";
 
-import { useAction, useLoad } from "../../lib/hooks.ts";
+import { useAction } from "../../lib/action.ts";
+import { useLoad } from "../../lib/hooks.ts";
 import { InputError } from "../../lib/issues.ts";
-import { Button, Snippet } from "../../ui/button.tsx";
+import { href } from "../../lib/route.ts";
+import { Button } from "../../ui/button.tsx";
 import { Await, Notice } from "../../ui/feedback.tsx";
-import { CheckField, Form, Segments, TextField, type Choice } from "../../ui/form.tsx";
+import { Form, Segments, type Choice } from "../../ui/form.tsx";
 import { Card } from "../../ui/layout.tsx";
-import { Checklist } from "./checklist.tsx";
-import {
-  configOf,
-  draftOf,
-  payloadOf,
-  RECORD_COMMANDS,
-  secretFieldsOf,
-  startingPayload,
-  typedSecrets,
-  type Draft,
-  type Kind,
-} from "./draft.ts";
-import { DescribedFields } from "./fields.tsx";
+import { configOf, draftOf, secretFieldsOf, startingPayload, typedSecrets, type Draft } from "./draft.ts";
+import { EditorFields } from "./editor-fields.tsx";
+import { Findings, type Found } from "./findings.tsx";
 import { Kubeconfig } from "./kubeconfig.tsx";
+import { patchBetween, payloadOf, type Payload } from "./payload.ts";
+import type { Kind } from "./settings.ts";
+
+export interface Saved {
+  connection: Connection;
+  /** The objects, if it was a set-up. */
+  applied?: Found["applied"];
+}
 
 interface Props {
   workspace: Workspace;
   current: Connection | null;
-  onSaved: (connection: Connection) => void;
+  onSaved: (saved: Saved) => void;
   /** Replaces `current`, after a conflict. */
   onReload: () => Promise<unknown>;
   onCancel?: () => void;
@@ -50,15 +43,9 @@ async function describeKinds(workspace: Workspace, signal: AbortSignal): Promise
   return Promise.all(
     kinds.map(async ({ kind, label }) => {
       const descriptor = await workspace.describeProvider({ kind }, { signal });
-      const fields = descriptor.kind === "native" ? descriptor.configFields : [];
-      return { value: kind as Kind, label, fields: [...fields, RECORD_COMMANDS] };
+      return { value: kind as Kind, label, fields: descriptor.kind === "native" ? descriptor.configFields : [] };
     }),
   );
-}
-
-/** Scrolls a result into view, as the form above it may fill the screen. */
-function reveal(element: HTMLElement | null): void {
-  element?.scrollIntoView({ block: "nearest" });
 }
 
 function Conflict({ onReload }: { onReload: () => void }) {
@@ -77,153 +64,110 @@ function ConnectionForm({ workspace, current, forms, onSaved, onReload, onCancel
   const startOf = (kind: Kind) => draftOf(kind, fieldsOf(kind), startingPayload(kind, current?.config));
   const [kind, setKind] = useState(current?.config.kind ?? "kubernetes");
   const [drafts, setDrafts] = useState<Partial<Record<Kind, Draft>>>({});
-  const [wantsSetUp, setWantsSetUp] = useState(false);
-  const [adminToken, setAdminToken] = useState("");
-  const [outcome, setOutcome] = useState<{ test?: TestResult; yaml?: string }>({});
-  const action = useAction();
+  const [setUp, setSetUp] = useState({ isWanted: false, token: "" });
+  const [last, setLast] = useState<{ form: string; found: Found }>();
 
   const draft = drafts[kind] ?? startOf(kind);
-  const change = (next: Draft) => setDrafts({ ...drafts, [next.kind]: next });
-  const isManifest = kind === "manifest";
-  const isSetUp = wantsSetUp && kind === "kubernetes";
-  const stored = current?.kind === kind ? current.secretKeys : [];
+  const change = (next: Draft) => setDrafts((old) => ({ ...old, [next.kind]: next }));
+  const isSetUp = setUp.isWanted && kind === "kubernetes";
   const isShown = ({ key, secret }: FormField) =>
     !(isSetUp && key === "apiToken") && !(secret && key.startsWith("access") && draft.values.access !== "true");
-  const fields = [...(isManifest ? secretFieldsOf(draft.rest) : []), ...fieldsOf(kind).filter(isShown)];
-  const request = () => {
-    setOutcome({});
-    return {
-      config: configOf(draft, fields),
-      secrets: typedSecrets(
-        draft.secrets,
-        fields.map(({ key }) => key),
-      ),
-    };
-  };
+  const fields = kind === "manifest" ? secretFieldsOf(draft.rest) : fieldsOf(kind).filter(isShown);
+  const keys = fields.map(({ key }) => key);
+  // A set-up replaces every secret.
+  const stored = current?.kind === kind && !isSetUp ? current.secretKeys : [];
+  const obsolete = stored.filter((key) => !keys.includes(key));
+
+  // A result is shown only beside the form that it was found for.
+  const form = JSON.stringify([draft, setUp]);
+  const found = last?.form === form ? last.found : {};
+  const show = (found: Found) => setLast({ form, found });
+  const request = () => ({ config: configOf(draft, fields), secrets: typedSecrets(draft.secrets, keys) });
+  const unchanged = current ? { ifMatch: current.etag } : { ifNoneMatch: "*" };
 
   const adopt = ({ config }: KubeconfigImport) => {
-    const found = draftOf(config.kind, fieldsOf(config.kind), payloadOf(config));
-    const typed = drafts[found.kind] ?? startOf(found.kind);
-    change({ ...typed, values: { ...typed.values, apiServerUrl: "", ...found.values } });
-    setKind(found.kind);
+    const { values } = draftOf(config.kind, fieldsOf(config.kind), payloadOf(config));
+    const typed = drafts[config.kind] ?? startOf(config.kind);
+    const given = Object.fromEntries(Object.entries(values).filter(([, value]) => value));
+    change({ ...typed, values: { ...typed.values, apiServerUrl: "", ...given } });
+    setKind(config.kind);
   };
-  const test = async () => setOutcome({ test: await workspace.testConnection(request()) });
-  const unchanged = current ? { ifMatch: current.etag } : { ifNoneMatch: "*" };
-  const save = async () =>
-    onSaved(await workspace.connect({ ...request(), keepSecrets: stored.length > 0 }, unchanged));
-  const showYaml = async () => setOutcome({ yaml: (await workspace.setUp(request())).yaml });
-  const setUp = async () => {
-    if (!adminToken.trim()) throw new InputError("token", "is required; or get the YAML, and apply it yourself");
-    const report = await workspace.setUp({ ...request(), token: adminToken.trim() }, unchanged);
-    if (report.connection) onSaved(report.connection);
-    else throw new Error(report.results?.find(({ error }) => error)?.error?.message ?? "The set-up did not finish.");
+  const test = async () => {
+    show({});
+    show({ test: await workspace.testConnection({ ...request(), keepSecrets: stored.length > 0 }) });
+  };
+  const showYaml = async () => show({ yaml: (await workspace.setUp(request())).yaml });
+  const save = async () => {
+    const { config, secrets } = request();
+    // Only a patch can keep some secrets and delete others.
+    const deletions = Object.fromEntries(obsolete.map((key) => [key, null]));
+    const patch = { config: patchBetween(current?.config, config) as Payload, secrets: { ...secrets, ...deletions } };
+    const connection = await (obsolete.length > 0
+      ? workspace.patchConnection(patch, unchanged)
+      : workspace.connect({ config, secrets, keepSecrets: stored.length > 0 }, unchanged));
+    onSaved({ connection });
+  };
+  const runSetUp = async (dryRun: boolean) => {
+    const token = setUp.token.trim();
+    if (!token) throw new InputError("token", "is required; or get the YAML, and apply it yourself");
+    const { connection, results = [], ok } = await workspace.setUp({ ...request(), token, dryRun }, unchanged);
+    if (connection) onSaved({ connection, applied: results });
+    else show(dryRun ? { preview: results } : { applied: results });
+    const failure = results.find(({ error }) => error)?.error;
+    if (!ok && !connection) throw new Error(failure?.message ?? "The set-up did not finish.");
   };
 
-  const hasConflict = hasReason(action.error, "precondition_failed");
+  const primary = !isSetUp
+    ? { title: current ? "Save" : "Connect", work: save, subject: "Save the connection" }
+    : found.preview
+      ? { title: "Set up and connect", work: () => runSetUp(false), subject: "Set up the namespace" }
+      : { title: "Preview the set-up", work: () => runSetUp(true) };
+  const action = useAction((name) =>
+    name === "submit" && primary.subject ? { title: primary.subject, link: href(workspace.id, "pool") } : undefined,
+  );
+  const cancel = () => {
+    action.leave();
+    onCancel?.();
+  };
   const buttons = (
     <>
       <Button kind="primary" busy={action.busy === "submit"}>
-        {isSetUp ? "Set up and connect" : current ? "Save" : "Connect"}
+        {primary.title}
       </Button>
-      {isSetUp && (
-        <Button busy={action.busy === "yaml"} onClick={() => action.run(showYaml, "yaml")}>
-          Get the YAML
-        </Button>
-      )}
-      {/* A test of unsaved settings cannot use stored secrets. Saving tests them. */}
-      {!isSetUp && stored.length === 0 && (
-        <Button busy={action.busy === "test"} onClick={() => action.run(test, "test")}>
-          Test without saving
-        </Button>
-      )}
-      {onCancel && <Button onClick={onCancel}>Cancel</Button>}
+      <Button busy={action.busy === "try"} onClick={() => action.run(isSetUp ? showYaml : test, "try")}>
+        {isSetUp ? "Get the YAML" : "Test without saving"}
+      </Button>
+      {onCancel && <Button onClick={cancel}>{action.busy === "submit" ? "Close" : "Cancel"}</Button>}
     </>
   );
-  // The fields before the first credential field are shown above the set-up checkbox, and the rest below it.
-  const settings = fields.slice(
-    0,
-    Math.max(
-      0,
-      fields.findIndex(({ key, secret }) => secret || key === "access"),
-    ),
-  );
-  const described = { draft, stored, onChange: change };
-  const rest = {
-    name: `config.${kind}`,
-    value: draft.rest,
-    onChange: (text: string) => change({ ...draft, rest: text }),
-  };
+  const hasConflict = hasReason(action.error, "precondition_failed");
+  const offersImport = !current && kind !== "manifest";
   return (
-    <div class={current || isManifest ? "stack" : "split aside-first"}>
-      {!current && !isManifest && <Kubeconfig workspace={workspace} onImport={adopt} />}
+    <div class={offersImport ? "split aside-first" : "stack"}>
+      {offersImport && <Kubeconfig workspace={workspace} onImport={adopt} />}
       <div class="stack">
         <Card title="Connection">
           <Form
             action={hasConflict ? { ...action, error: undefined } : action}
-            onSubmit={isSetUp ? setUp : save}
+            onSubmit={primary.work}
             buttons={buttons}
           >
             <Segments label="Kind of pool" choices={forms} value={kind} onChange={setKind} />
-            {isManifest && (
-              <TextField
-                {...rest}
-                label="Manifest"
-                rows={22}
-                hint="How to dispatch, poll and release a job on your scheduler. Each secret that it names gets a field below."
-              />
-            )}
-            <div class="fields">
-              <DescribedFields {...described} fields={settings} />
-            </div>
-            {kind === "kubernetes" && (
-              <CheckField
-                name="setUp"
-                label="Set up the namespace for me"
-                hint="Creates the namespace, a ServiceAccount with the least rights and a NetworkPolicy, then connects as that account."
-                value={wantsSetUp}
-                onChange={setWantsSetUp}
-              />
-            )}
-            {isSetUp && (
-              <TextField
-                name="token"
-                label="Cluster administrator's token"
-                secret
-                hint="Used for this one call, and never stored."
-                value={adminToken}
-                onChange={setAdminToken}
-              />
-            )}
-            <DescribedFields {...described} fields={fields.slice(settings.length)} />
-            {!isManifest && (
-              <details>
-                <summary>More settings</summary>
-                <TextField
-                  {...rest}
-                  label="Further config"
-                  rows={8}
-                  placeholder={'{ "maxRuns": 20, "warmPool": [{ "size": 2 }] }'}
-                  hint="JSON, for limits, sizes, warm pods and the pod's shape. `harnessImage` lets the image be one without a harness."
-                />
-              </details>
+            <EditorFields
+              fields={fields}
+              draft={draft}
+              stored={stored}
+              onChange={change}
+              setUp={setUp}
+              onSetUp={setSetUp}
+            />
+            {obsolete.length > 0 && (
+              <Notice tone="plain">Saving deletes the secrets that are no longer used: {obsolete.join(", ")}.</Notice>
             )}
             {hasConflict && <Conflict onReload={() => action.run(onReload, "reload")} />}
           </Form>
-          {outcome.yaml && (
-            <div ref={reveal}>
-              <Notice tone="plain" title="Apply this with kubectl, then connect with the token that it creates">
-                <Snippet label="The YAML" text={outcome.yaml} />
-              </Notice>
-            </div>
-          )}
         </Card>
-        {outcome.test && (
-          <div ref={reveal}>
-            <Card title="Test" flush>
-              <Checklist result={outcome.test} />
-            </Card>
-          </div>
-        )}
+        <Findings {...found} />
       </div>
     </div>
   );

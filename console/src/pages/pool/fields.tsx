@@ -3,16 +3,15 @@ import type { FormField } from "#client";
 import { CheckField, TextField } from "../../ui/form.tsx";
 import type { Draft } from "./draft.ts";
 
-interface Props {
-  fields: FormField[];
+export interface DraftProps {
   draft: Draft;
   /** The names of the secrets that are already stored, and so may be left blank. */
   stored: string[];
   onChange: (draft: Draft) => void;
 }
 
-/** Renders the form fields that `GET /runner-pool/provider` describes. */
-export function DescribedFields({ fields, draft, stored, onChange }: Props) {
+/** Renders fields from descriptions like those of `GET /runner-pool/provider`. */
+export function DescribedFields({ fields, draft, stored, onChange }: DraftProps & { fields: FormField[] }) {
   return (
     <>
       {fields.map((field) => {

@@ -1,7 +1,8 @@
 import type { KubeconfigImport, Workspace } from "#client";
 import { useState } from "preact/hooks";
 
-import { useAction } from "../../lib/hooks.ts";
+import { useAction } from "../../lib/action.ts";
+import { issuesOf } from "../../lib/issues.ts";
 import { Button } from "../../ui/button.tsx";
 import { Notice, Prose } from "../../ui/feedback.tsx";
 import { Form, SelectField, TextField } from "../../ui/form.tsx";
@@ -18,20 +19,33 @@ export function Kubeconfig({
 }) {
   const [kubeconfig, setKubeconfig] = useState("");
   const [found, setFound] = useState<KubeconfigImport>();
+  const [contexts, setContexts] = useState<string[]>([]);
   const action = useAction();
 
   const read = async (context?: string) => {
-    const answer = await workspace.importKubeconfig({ kubeconfig, context });
-    setFound(answer);
-    onImport(answer);
+    try {
+      const answer = await workspace.importKubeconfig({ kubeconfig, context });
+      setFound(answer);
+      setContexts(answer.contexts);
+      onImport(answer);
+    } catch (error) {
+      if (context !== undefined || !issuesOf(error).some(({ path }) => path === "context")) throw error;
+      setContexts(await contextsIn(kubeconfig));
+    }
   };
   const paste = (text: string) => {
     setKubeconfig(text);
     setFound(undefined);
+    setContexts([]);
   };
+  const choices = contexts.map((name) => ({ value: name, label: name }));
   return (
     <Card title="Start from a kubeconfig">
-      <Form action={action} onSubmit={read} buttons={<Button busy={!!action.busy}>Fill in the form</Button>}>
+      <Form
+        action={action}
+        onSubmit={() => read(found?.context)}
+        buttons={<Button busy={!!action.busy}>Fill in the form</Button>}
+      >
         <TextField
           name="kubeconfig"
           label="Kubeconfig"
@@ -40,19 +54,28 @@ export function Kubeconfig({
           value={kubeconfig}
           onChange={paste}
         />
-        {found && found.contexts.length > 1 && (
+        {contexts.length > (found ? 1 : 0) && (
           <SelectField
             name="context"
             label="Context"
-            choices={found.contexts.map((name) => ({ value: name, label: name }))}
-            value={found.context}
-            onChange={(name) => action.run(() => read(name))}
+            hint={found ? undefined : "The file has no current context."}
+            choices={found ? choices : [{ value: "", label: "Choose one" }, ...choices]}
+            value={found?.context ?? ""}
+            onChange={(name) => action.run(() => read(name || undefined))}
           />
         )}
       </Form>
       {found && <Findings found={found} />}
     </Card>
   );
+}
+
+/** The API's errors quote nothing of the file, so it does not name the contexts that it asks to choose from. */
+async function contextsIn(kubeconfig: string): Promise<string[]> {
+  const { parse } = await import("yaml");
+  const options = { schema: "failsafe", uniqueKeys: false, merge: true, logLevel: "error" } as const;
+  const { contexts } = parse(kubeconfig, options) as { contexts: ({ name?: string } | null)[] };
+  return contexts.flatMap((context) => context?.name ?? []);
 }
 
 function Findings({ found: { context, problems, notices } }: { found: KubeconfigImport }) {

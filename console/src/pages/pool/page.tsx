@@ -2,93 +2,122 @@ import type { Connection, Workspace } from "#client";
 import { useState } from "preact/hooks";
 
 import { useLoad } from "../../lib/hooks.ts";
+import { useRights } from "../../lib/rights.ts";
 import { Button } from "../../ui/button.tsx";
 import { Confirm } from "../../ui/dialog.tsx";
-import { Await, Notice, Prose } from "../../ui/feedback.tsx";
-import { Card, Facts, Page, Time } from "../../ui/layout.tsx";
+import { Await, Empty, WarningList } from "../../ui/feedback.tsx";
+import { Card, Page } from "../../ui/layout.tsx";
 import { RunCommand } from "../runs/new-job.tsx";
-import { payloadOf } from "./draft.ts";
-import { Editor } from "./editor.tsx";
+import { Editor, type Saved } from "./editor.tsx";
 import { Rotate } from "./rotate.tsx";
+import { SetUpReport } from "./set-up-report.tsx";
 import { StoredTest } from "./stored-test.tsx";
+import { Summary } from "./summary.tsx";
+
+const REFRESH_MS = 3000;
+const LEAD = "Where this workspace's jobs run.";
 
 export function Pool({ workspace }: { workspace: Workspace }) {
-  // After a save, show its response instead of the loaded connection: only that response has the notices.
-  const [written, setWritten] = useState<{ connection: Connection | null; count: number }>();
-  const [isEditing, setEditing] = useState(false);
-  const loaded = useLoad((signal) => workspace.getConnection({ signal }), []);
-  const connection = (written ?? loaded.data)?.connection;
-
-  const onWritten = (next: Connection | null) => {
-    setWritten({ connection: next, count: (written?.count ?? 0) + 1 });
-    setEditing(false);
+  const { may } = useRights();
+  const [saved, setSaved] = useState<Saved>();
+  // The connection that the form started from. A refresh must not replace it, or a save would erase the change.
+  const [editing, setEditing] = useState<{ base: Connection | null }>();
+  const [writes, setWrites] = useState(0);
+  const loaded = useLoad(
+    (signal) => workspace.getConnection({ signal }),
+    [writes],
+    ({ connection }) => (connection || !may.manage ? REFRESH_MS : undefined),
+  );
+  const onWritten = (next?: Saved) => {
+    setSaved(next);
+    setEditing(undefined);
+    setWrites((count) => count + 1);
   };
-  const reload = async () => setWritten({ ...(await workspace.getConnection()), count: written?.count ?? 0 });
-  if (connection && !isEditing) {
-    const disconnect = () => workspace.disconnect().then(() => onWritten(null));
+
+  const form = editing ?? (may.manage && loaded.data?.connection === null ? { base: null } : undefined);
+  if (form) {
+    const { base } = form;
     return (
-      <Page title="Pool" lead="Where this workspace's jobs run." actions={<RunCommand workspace={workspace} />}>
-        {connection.notices?.map(({ message }) => (
-          <Notice tone="warn">
-            <Prose text={message} />
-          </Notice>
-        ))}
-        <div class="split aside-first">
-          <Card title="Connection">
-            <Summary connection={connection} />
-            <div class="row">
-              <Button onClick={() => setEditing(true)}>Edit</Button>
-              <Rotate workspace={workspace} connection={connection} onSaved={onWritten} />
-              <Confirm verb="Disconnect" subject={connection.label} onConfirm={disconnect}>
-                Its live runs are released, their jobs cancelled and their pods deleted.
-              </Confirm>
-            </div>
-          </Card>
-          <StoredTest
-            key={written?.count}
-            workspace={workspace}
-            hasPods={connection.kind !== "manifest"}
-            startsAtOnce={!!written}
-          />
-        </div>
+      <Page
+        title={base ? "Edit the pool" : "Connect a pool"}
+        lead={base ? "Live runs keep the settings that they started with." : LEAD}
+      >
+        <Editor
+          key={base?.etag}
+          workspace={workspace}
+          current={base}
+          onSaved={onWritten}
+          onReload={async () => setEditing({ base: (await workspace.getConnection()).connection })}
+          onCancel={base ? () => onWritten() : undefined}
+        />
       </Page>
     );
   }
   return (
-    <Page
-      title={connection ? "Edit the pool" : connection === null ? "Connect a pool" : "Pool"}
-      lead={connection ? "Live runs keep the settings that they started with." : "Where this workspace's jobs run."}
-    >
+    <Page title="Pool" lead={LEAD} actions={loaded.data?.connection && <RunCommand workspace={workspace} />}>
       <Await loaded={loaded}>
-        {() => (
-          <Editor
-            key={connection?.etag}
-            workspace={workspace}
-            current={connection ?? null}
-            onSaved={onWritten}
-            onReload={reload}
-            onCancel={connection ? () => setEditing(false) : undefined}
-          />
-        )}
+        {({ connection }) =>
+          connection ? (
+            <Connected
+              workspace={workspace}
+              connection={connection}
+              saved={saved?.connection.etag === connection.etag ? saved : undefined}
+              onEdit={() => setEditing({ base: connection })}
+              onWritten={onWritten}
+            />
+          ) : (
+            <Card flush>
+              <Empty title="No pool is connected">Ask this workspace's manager to connect one.</Empty>
+            </Card>
+          )
+        }
       </Await>
     </Page>
   );
 }
 
-function Summary({ connection }: { connection: Connection }) {
-  const { namespace, image } = payloadOf(connection.config) as Partial<Record<string, string>>;
-  const mono = (text?: string) => text && <span class="mono">{text}</span>;
+interface ConnectedProps {
+  workspace: Workspace;
+  connection: Connection;
+  /** This page's own write, while that is the latest. Only its answer has the notices. */
+  saved?: Saved;
+  onEdit: () => void;
+  onWritten: (saved?: Saved) => void;
+}
+
+function Connected({ workspace, connection, saved, onEdit, onWritten }: ConnectedProps) {
+  const { may } = useRights();
+  const disconnect = () => workspace.disconnect({ ifMatch: connection.etag }).then(() => onWritten());
   return (
-    <Facts
-      facts={{
-        Name: connection.label,
-        Kind: connection.kind,
-        Address: mono(connection.baseUrl),
-        Namespace: mono(namespace),
-        Image: mono(image),
-        Secrets: mono(connection.secretKeys.join(", ")),
-        Connected: <Time at={connection.connectedAt} />,
-      }}
-    />
+    <>
+      <WarningList messages={(saved?.connection ?? connection).notices} />
+      {saved?.applied && <SetUpReport results={saved.applied} />}
+      <div class={may.manage ? "split aside-first" : "stack"}>
+        <Card title="Connection">
+          <Summary connection={connection} />
+          {may.manage && (
+            <div class="row">
+              <Button onClick={onEdit}>Edit</Button>
+              <Rotate
+                workspace={workspace}
+                connection={connection}
+                onSaved={(connection) => onWritten({ connection })}
+              />
+              <Confirm verb="Disconnect" subject={connection.label} onConfirm={disconnect}>
+                Its live runs are released, their jobs cancelled and their pods deleted.
+              </Confirm>
+            </div>
+          )}
+        </Card>
+        {may.manage && (
+          <StoredTest
+            key={connection.etag}
+            workspace={workspace}
+            hasPods={connection.kind !== "manifest"}
+            startsAtOnce={!!saved}
+          />
+        )}
+      </div>
+    </>
   );
 }

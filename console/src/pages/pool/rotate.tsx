@@ -26,7 +26,9 @@ export function Rotate(props: Props) {
   );
 }
 
-function RotateDialog({ workspace, connection: { secretKeys }, onSaved, onClose }: Props & { onClose: () => void }) {
+function RotateDialog({ workspace, connection, onSaved, onClose }: Props & { onClose: () => void }) {
+  // The secrets are meant for the connection as it was when the dialog opened.
+  const [{ secretKeys, etag }] = useState(connection);
   const [typed, setTyped] = useState<Record<string, string>>({});
   const [failedTest, setFailedTest] = useState<TestResult>();
 
@@ -36,7 +38,7 @@ function RotateDialog({ workspace, connection: { secretKeys }, onSaved, onClose 
     if (count === 0) throw new InputError(`secrets.${secretKeys[0] ?? ""}`, "needs a new value");
     // A patch checks the config again, which fails if the deployment's policy has become stricter.
     const method = count === secretKeys.length ? "replaceSecrets" : "patchConnection";
-    onSaved(await workspace[method]({ secrets }, { test }));
+    onSaved(await workspace[method]({ secrets }, { test, ifMatch: etag }));
   };
   const testAndSave = async () => {
     setFailedTest(undefined);

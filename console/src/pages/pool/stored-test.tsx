@@ -1,7 +1,7 @@
 import type { TestResult, Workspace } from "#client";
 import { useEffect, useState } from "preact/hooks";
 
-import { useAction } from "../../lib/hooks.ts";
+import { useAction } from "../../lib/action.ts";
 import { Button } from "../../ui/button.tsx";
 import { Empty, Failure } from "../../ui/feedback.tsx";
 import { Card } from "../../ui/layout.tsx";

@@ -1,20 +1,27 @@
-import type { Workspace } from "#client";
-import { useState } from "preact/hooks";
+import { isTransient, type Job, type Run, type Workspace } from "#client";
+import { useRef, useState } from "preact/hooks";
 
-import { InputError } from "../../lib/issues.ts";
-import { go } from "../../lib/route.ts";
+import { useLoad, useTexts } from "../../lib/hooks.ts";
+import { InputError, parseWholeNumber, unlessMissing } from "../../lib/issues.ts";
+import { useRights } from "../../lib/rights.ts";
+import { go, href, withQuery } from "../../lib/route.ts";
 import { Button } from "../../ui/button.tsx";
 import { FormDialog } from "../../ui/dialog.tsx";
+import { Notice } from "../../ui/feedback.tsx";
 import { CheckField, TextField } from "../../ui/form.tsx";
+import { payloadOf } from "../pool/payload.ts";
+import { PodFields } from "./pod-fields.tsx";
+import { hasLostFiles, livePods } from "./status.tsx";
 
 interface Props {
   workspace: Workspace;
-  /** The run to add the job to. Without it, the user starts a new one. */
-  runId?: string;
+  /** The run to add the job to. Without it, the user names one or starts a new one. */
+  run?: Run;
 }
 
 export function RunCommand(props: Props) {
   const [isOpen, setOpen] = useState(false);
+  if (!useRights().may.dispatch) return null;
   return (
     <>
       <Button kind="primary" icon="play" onClick={() => setOpen(true)}>
@@ -25,36 +32,69 @@ export function RunCommand(props: Props) {
   );
 }
 
-function NewJob({ workspace, runId, onClose }: Props & { onClose: () => void }) {
-  // Chosen once, so that submitting again after a lost answer cannot start the command twice.
-  const [suffix] = useState(() => (crypto.getRandomValues(new Uint32Array(1))[0] ?? 0).toString(36));
-  const [text, setText] = useState({ command: "", run: "", image: "", size: "", timeout: "" });
-  const [keepPod, setKeepPod] = useState(runId !== undefined);
-  const bind = (key: keyof typeof text) => ({
-    value: text[key],
-    onChange: (value: string) => setText({ ...text, [key]: value }),
-  });
+const randomSuffix = () => (crypto.getRandomValues(new Uint32Array(1))[0] ?? 0).toString(36);
 
-  const send = async () => {
-    if (!text.command.trim()) throw new InputError("spec.command", "is required");
-    if (!/^\d*$/.test(text.timeout.trim())) throw new InputError("options.timeoutSeconds", "must be a whole number");
-    const job = await workspace.dispatch({
-      jobId: `job-${suffix}`,
-      runId: runId ?? (text.run.trim() || `run-${suffix}`),
-      kind: "exec",
-      spec: { command: ["sh", "-c", text.command] },
-      options: {
-        image: text.image.trim(),
-        instanceSize: text.size.trim(),
-        timeoutSeconds: text.timeout.trim() ? Number(text.timeout) : undefined,
-        releaseWhenDone: !keepPod,
-        replaceLostPod: true,
-      },
-    });
-    go(workspace.id, "runs", job.runId);
+/** An image whose pod never started is not tried again unasked. */
+function latestImage(run: Run): string | undefined {
+  return (livePods(run).at(-1) ?? run.pods.findLast(({ readyAt }) => readyAt !== undefined))?.image;
+}
+
+function NewJob({ workspace, run, onClose }: Props & { onClose: () => void }) {
+  const { identity, may } = useRights();
+  const fixedRunId = run?.runId ?? identity.runId;
+  const pool = useLoad(async (signal) => (may.readPool ? workspace.getConnection({ signal }) : undefined), []);
+  const [texts, bind] = useTexts({ command: "", run: "", image: "", size: "", timeout: "" });
+  const [keepPod, setKeepPod] = useState(fixedRunId !== undefined);
+  const [isPersistent, setPersistent] = useState(false);
+  const config = pool.data?.connection?.config;
+  const offersVolume = keepPod && (!run || hasLostFiles(run)) && config && "storage" in payloadOf(config);
+  // The same form keeps its ids, so that sending it again after a lost answer cannot start the command twice.
+  const suffix = useRef(randomSuffix());
+  const unanswered = useRef<string>(undefined);
+  const [earlier, setEarlier] = useState<Job>();
+
+  const ids = () => ({
+    jobId: `${identity.jobIdPrefix ?? "job-"}${suffix.current}`,
+    runId: fixedRunId ?? (texts.run.trim() || `run-${suffix.current}`),
+  });
+  const linkTo = ({ runId, jobId }: Pick<Job, "runId" | "jobId">) =>
+    withQuery(href(workspace.id, "runs", runId), { job: jobId });
+
+  /** An edited form needs new ids, as the old ones would answer for the command that was sent first. */
+  const settleEarlier = async () => {
+    const job = await workspace.getJob(ids().jobId).catch(unlessMissing);
+    [suffix.current, unanswered.current] = [randomSuffix(), undefined];
+    setEarlier(job);
+    if (job) throw new Error("This command was not sent. Press Run again to run it as well.");
   };
+  const send = async (isAttended: () => boolean) => {
+    if (!texts.command.trim()) throw new InputError("spec.command", "is required");
+    const timeoutSeconds = parseWholeNumber(texts.timeout, "options.timeoutSeconds");
+    const form = JSON.stringify([texts, keepPod, isPersistent]);
+    if (unanswered.current !== undefined && unanswered.current !== form) await settleEarlier();
+
+    const isNamed = fixedRunId !== undefined || texts.run.trim() !== "";
+    const existing = isNamed ? await workspace.getRun(ids().runId).catch(unlessMissing) : undefined;
+    const options = {
+      image: texts.image.trim() || (existing && latestImage(existing)),
+      instanceSize: texts.size.trim(),
+      timeoutSeconds,
+      // A run that someone has kept is released only on purpose.
+      releaseWhenDone: !keepPod && (!existing || hasLostFiles(existing)),
+      replaceLostPod: true,
+      persistent: (offersVolume && isPersistent) || undefined,
+    };
+    try {
+      await workspace.dispatch({ ...ids(), kind: "exec", spec: { command: ["sh", "-c", texts.command] }, options });
+    } catch (error) {
+      if (isTransient(error)) unanswered.current = form;
+      throw error;
+    }
+    if (isAttended()) go(linkTo(ids()));
+  };
+
   return (
-    <FormDialog title="Run a command" submit="Run" onSubmit={send} onClose={onClose}>
+    <FormDialog title="Run a command" submit="Run" onSubmit={send} link={() => linkTo(ids())} onClose={onClose}>
       <TextField
         name="spec.command"
         label="Command"
@@ -63,36 +103,49 @@ function NewJob({ workspace, runId, onClose }: Props & { onClose: () => void }) 
         hint="The reference harness runs it with `sh -c`."
         {...bind("command")}
       />
-      {runId === undefined && (
-        <TextField
-          name="runId"
-          label="Run id"
-          optional
-          placeholder={`run-${suffix}`}
-          hint="Jobs of one run share a pod and its files."
-          {...bind("run")}
+      {run && hasLostFiles(run) && (
+        <Notice tone="warn">The run's pod is gone. This starts a new one, without its files.</Notice>
+      )}
+      {fixedRunId === undefined && (
+        <>
+          <TextField
+            name="runId"
+            label="Run id"
+            optional
+            placeholder={`run-${suffix.current}`}
+            hint="Jobs of one run share a pod and its files. A run that is already live keeps its pod."
+            {...bind("run")}
+          />
+          <CheckField
+            name="options.releaseWhenDone"
+            label="Keep the pod for further commands"
+            value={keepPod}
+            onChange={setKeepPod}
+          />
+        </>
+      )}
+      {offersVolume && (
+        <CheckField
+          name="options.persistent"
+          label="Keep its files in a volume, so that it can be paused"
+          value={isPersistent}
+          onChange={setPersistent}
         />
       )}
-      <CheckField
-        name="options.releaseWhenDone"
-        label="Keep the pod for further commands"
-        value={keepPod}
-        onChange={setKeepPod}
-      />
       <details>
         <summary>Image, size and time limit</summary>
         <div class="stack">
-          <TextField name="options.image" label="Image variant" optional placeholder="default" {...bind("image")} />
-          <TextField
-            name="options.instanceSize"
-            label="Size"
-            optional
-            hint="A key of the pool's `resourcesBySize`."
-            {...bind("size")}
-          />
+          <PodFields config={config} image={bind("image")} size={bind("size")} />
           <TextField name="options.timeoutSeconds" label="Time limit in seconds" optional {...bind("timeout")} />
         </div>
       </details>
+      {earlier && (
+        <Notice tone="warn" title="The command that you sent first did start, though its answer was lost">
+          <a href={linkTo(earlier)} onClick={onClose}>
+            Show that job
+          </a>
+        </Notice>
+      )}
     </FormDialog>
   );
 }

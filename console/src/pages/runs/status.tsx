@@ -1,12 +1,14 @@
-import type { JobState, Phase, Waiting } from "#client";
+import { hasEnded, type JobState, type Phase, type Pod, type Run, type Waiting } from "#client";
 
 import { sentence } from "../../lib/format.ts";
-import { Badge, type Tone } from "../../ui/layout.tsx";
+import { Notice } from "../../ui/feedback.tsx";
+import { Badge, Time, type Tone } from "../../ui/layout.tsx";
 
 export const PHASE_TONES: Record<Phase, Tone> = {
   Queued: "warn",
   Pending: "busy",
   Ready: "good",
+  Paused: "warn",
   Lost: "bad",
   Terminating: "plain",
   Released: "plain",
@@ -27,6 +29,8 @@ const AWAITED: Record<Waiting["on"], string> = {
   share: "a slot of its caller's share",
   drain: "the drain to end",
   quota: "the namespace's quota",
+  volume: "its volume",
+  repository: "its repository",
   node: "a node",
   image: "the image",
   harness: "the harness",
@@ -41,6 +45,35 @@ export function StateBadge({ state }: { state: JobState }) {
   return <Badge tone={STATE_TONES[state]}>{sentence(state)}</Badge>;
 }
 
+export function livePods({ pods }: Run): Pod[] {
+  return pods.filter(({ stage, failure }) => !failure && stage !== "Deleting" && stage !== "Gone");
+}
+
+export function hasLostFiles({ phase }: Run): boolean {
+  return phase === "Lost" || phase === "Terminating" || phase === "Released";
+}
+
+export function hasFailed({ state }: { state: JobState }): boolean {
+  return state === "failed" || state === "lost";
+}
+
+/** One failed job makes a failed run, whatever came after it. */
+export function OutcomeBadge({ run: { outcome, jobs } }: { run: Run }) {
+  const state = outcome ?? (jobs.findLast((job) => !hasEnded(job)) ?? jobs.at(-1))?.state;
+  return state ? <StateBadge state={state} /> : null;
+}
+
 export function waitingFor({ on, position }: Waiting): string {
   return `Waiting for ${AWAITED[on]}${position ? `, number ${position} in the queue` : ""}`;
+}
+
+export function WaitingNotice({ waiting }: { waiting: Waiting }) {
+  return (
+    <Notice tone="busy" title={waitingFor(waiting)}>
+      <span class="prose">{sentence(waiting.message)}</span>
+      <span class="small">
+        Began <Time at={waiting.since} />
+      </span>
+    </Notice>
+  );
 }

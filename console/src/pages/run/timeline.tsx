@@ -2,7 +2,7 @@ import type { Run } from "#client";
 
 import { duration } from "../../lib/format.ts";
 import { useNow } from "../../lib/hooks.ts";
-import { STATE_TONES } from "./status.tsx";
+import { STATE_TONES } from "../runs/status.tsx";
 
 /** The steps of one job. If its pod already existed, "Placed" has the same time as "Queued". */
 export function Timeline({ job, run }: { job: Run["jobs"][number]; run: Run }) {

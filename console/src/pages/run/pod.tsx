@@ -34,13 +34,10 @@ export function PodCard({ pod }: { pod: Pod }) {
   const showsStatus = !pod.failure && pod.stage in STAGE_TONES;
   const unmet = pod.conditions.filter(({ type, status }) => (type === "DisruptionTarget") === (status === "True"));
   return (
-    <Card
-      title={pod.image === "default" ? "Pod" : `Pod for ${pod.image}`}
-      actions={<Badge tone={STAGE_TONES[pod.stage] ?? "plain"}>{pod.stage}</Badge>}
-    >
+    <Card title={pod.name} actions={<Badge tone={STAGE_TONES[pod.stage] ?? "plain"}>{pod.stage}</Badge>}>
       <Facts
         facts={{
-          Name: <span class="mono">{pod.name}</span>,
+          Image: pod.image,
           Node: pod.node,
           Size: pod.size,
           Start: pod.readyAt !== undefined && (pod.warm ? "warm" : "cold"),
