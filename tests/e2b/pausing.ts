@@ -35,6 +35,7 @@ export function pausingTests(sdks: Record<"new" | "old", Sdk>, { workspace, opti
     const lifecycle = { onTimeout: "pause", autoResume: true } as const;
     const sandbox = await killedAfter(context, sdks.new.Sandbox.create({ ...options, lifecycle }));
     await sandbox.files.write("file", "still here");
+    await fails(sandbox.pause({ mode: "full" }), sdks.new.SandboxError, /does not support memory snapshots/);
     await sandbox.setTimeout(3000);
     await until("the pause", async () => (await sandbox.getInfo()).state === "paused");
     assert.equal((await sandbox.commands.run("cat file")).stdout, "still here");
