@@ -16,7 +16,9 @@ use crate::cluster::{Cluster, Verb};
 use crate::machine::{Machine, secs};
 use crate::stories::{World, outcome};
 
-const RECORDED_PATHS: [&str; 18] = [
+const RECORDED_PATHS: [&str; 20] = [
+    "/runs/paused",
+    "/e2b/sandboxes",
     "/jobs?label=team=a&q=unn",
     "/events?type=token,job.ended",
     "/trusts",
@@ -73,12 +75,14 @@ pub fn load(machine: &Machine, dump: &Path) {
 #[test]
 #[ignore = "writes a fixture"]
 fn dump_the_current_format() {
-    let world = World::with(&json!({"maxRuns": 2, "recordCommands": true}));
+    let world = World::with(&json!({"maxRuns": 2, "recordCommands": true, "storage": {"size": "1Gi"}}));
     let token = world.token(json!({"scopes": ["dispatch"], "maxRuns": 1, "maxPriority": 100}));
     let trust =
         json!({"issuer": "https://id.example.com", "audience": "a", "claims": {"sub": "s"}, "scopes": ["read"]});
     world.post("/trusts", trust).expect(201);
     world.post("/webhooks", json!({"url": "https://hooks.example.com/", "events": ["drain"]})).expect(201);
+    world.post("/e2b/sandboxes?sandboxId=paused", json!({"autoPause": true, "metadata": {"a": "b"}})).expect(201);
+    world.post("/runs/paused/pause?wait=55", json!({})).expect(200);
     let once = |spec: Value, base: i64| json!({"spec": spec, "priority": {"base": base}, "options": {"releaseWhenDone": true}});
     world.start("ended", &once(json!({"seconds": 4, "entries": 3}), 0));
     world.start("stopped", &once(json!({}), 0));
@@ -168,6 +172,11 @@ fn every_released_format_opens_whole_and_its_work_goes_on() {
         assert!(high < low);
         assert_eq!(world.cluster.pod(low).harness.jobs["low"].spec["secret"], "sealed in the dump");
         assert!(world.cluster.live_pods().is_empty());
+        if format >= 8 {
+            let resumed = world.post("/runs/paused/resume?wait=55", json!({})).expect(202);
+            assert_eq!((&resumed["phase"], resumed["expiresAt"].is_i64()), (&json!("Ready"), true));
+            assert_eq!(world.cluster.state().claims.len(), 1);
+        }
     }
 }
 

@@ -15,6 +15,7 @@ impl History<'_> {
         match self.rng.u8(..100) {
             0..10 if self.mix.has_drains => self.set_draining(!self.team.is_draining),
             36..43 | 52..60 | 73..80 if self.mix.has_volumes && self.rng.bool() => self.with_job(Self::pause_or_resume),
+            10..30 | 77..85 if self.mix.has_volumes && self.rng.bool() => self.change_pods(),
             0..36 => self.dispatch_new(),
             36..43 => self.with_job(Self::dispatch),
             43..46 if self.mix.has_tokens => self.dispatch_past_a_pin(),
@@ -51,6 +52,11 @@ impl History<'_> {
         } else {
             id.clone()
         };
+        self.dispatch_new_to(run);
+    }
+
+    pub fn dispatch_new_to(&mut self, run: String) {
+        let id = format!("job/{}", self.transcript.jobs.len());
         let spec = json!({
             "ghToken": format!("{SECRET_MARK}of-{id}"),
             "seconds": self.pick(&[Some(0), Some(1), Some(3), Some(3), Some(8), Some(20), Some(45), None]),

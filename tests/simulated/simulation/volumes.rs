@@ -30,6 +30,32 @@ impl History<'_> {
         self.ask("POST", &format!("/runs/{}/{action}", encode_component(&run)), &Value::Null, Purpose::Other);
     }
 
+    /// Pauses a run that has files, and sends its next job. Random calls meet in this order too rarely.
+    pub fn change_pods(&mut self) {
+        let runs: Vec<_> = {
+            let state = self.cluster.state();
+            let has_files =
+                |it: &&Claim| state.pods.iter().any(|pod| it.is_mounted_by(pod) && !pod.harness.jobs.is_empty());
+            let claims = state.claims.iter().filter(|it| it.terminating_since.is_none() && !is_foreign(it));
+            claims.filter(has_files).map(|claim| run_of(claim).to_owned()).collect()
+        };
+        let Some(run) = self.rng.choice(runs) else {
+            self.dispatch_new();
+            return self.pass(secs(3));
+        };
+        self.transcript.expect_pause(self.machine.now(), &run, true);
+        self.ask("POST", &format!("/runs/{}/pause?force=true", encode_component(&run)), &Value::Null, Purpose::Other);
+        let time = secs(self.pick(&[0, 0, 1, 5]));
+        self.pass(time);
+        match self.rng.u8(..6) {
+            0 => self.disturb_claims(),
+            1 | 2 => self.inject_fault(),
+            _ => {}
+        }
+        self.dispatch_new_to(run);
+        self.pass(secs(3));
+    }
+
     pub fn disturb_claims(&mut self) {
         let claim =
             self.rng.choice(self.cluster.live_claims()).filter(|id| !is_foreign(&self.cluster.state().claims[*id]));
@@ -74,7 +100,7 @@ impl History<'_> {
             count(counts, "(resumes)", used.len().saturating_sub(1));
             let jobs = used.iter().flat_map(|pod| pod.harness.jobs.keys());
             let runs: BTreeSet<_> = jobs.map(|id| self.transcript.jobs[id].run.as_str()).collect();
-            let run = claim.manifest["metadata"]["annotations"][RUN_ANNOTATION].as_str().unwrap();
+            let run = run_of(claim);
             promise!("a claim serves one run", runs.iter().all(|served| *served == run), "{name} served {runs:?}");
 
             // A create that lands late makes an empty claim of the same name.
@@ -113,4 +139,8 @@ impl History<'_> {
 
 fn is_foreign(claim: &Claim) -> bool {
     claim.manifest["metadata"]["labels"][OWNER_LABEL] == FOREIGN
+}
+
+fn run_of(claim: &Claim) -> &str {
+    claim.manifest["metadata"]["annotations"][RUN_ANNOTATION].as_str().unwrap()
 }
