@@ -3,6 +3,7 @@
 use std::rc::Rc;
 
 use domain::text::encode_component;
+use futures_channel::oneshot;
 use host::outbound::Answer;
 use host::{FetchRequest, Headers, header};
 use http::Method;
@@ -42,11 +43,14 @@ impl<R: Runtime> Transfer<R> {
         };
         let served = match form {
             Form::ControlPlane if (&self.head.method, path) == (&Method::POST, "/sandboxes") => {
-                self.create_sandbox(body, random).await
+                // When its caller leaves, the runtime cancels all of a request but its tasks.
+                let (this, (task, created)) = (self.clone(), oneshot::channel());
+                self.runtime.spawn(Box::pin(async move { drop(task.send(this.create_sandbox(body, random).await)) }));
+                created.await.ok()?
             }
             Form::ControlPlane if path.ends_with(METRICS) => self.while_connected(self.call_sandbox(path, None)).await,
             Form::ControlPlane => {
-                let query = format!("{}&{}", self.head.query, self.wait_parameter());
+                let query = format!("{}&{}", self.head.query, self.parameters());
                 self.while_connected(self.control(self.head.method.clone(), path, &query, body)).await
             }
             _ => {
@@ -64,7 +68,7 @@ impl<R: Runtime> Transfer<R> {
             .map(|key| format!("{key} {}", self.authorization.as_deref().unwrap_or_default()));
         let digest = Sha256::digest(key.as_ref().map_or(&random[..], String::as_bytes));
         let id = format!("s{}", hex::encode(digest.get(..SANDBOX_ID_BYTES)?));
-        let query = format!("sandboxId={id}&{}", self.wait_parameter());
+        let query = format!("sandboxId={id}&{}", self.parameters());
         let created = self.while_connected(self.control(Method::POST, "/sandboxes", &query, body)).await;
         let may_be_unclaimed = created.as_ref().is_none_or(|it| it.as_ref().is_err_and(|it| it.status == 503));
         // With a key, the caller's next try finds the same sandbox.
@@ -125,11 +129,13 @@ impl<R: Runtime> Transfer<R> {
         format!("/workspaces/{workspace}{PREFIX}{path}")
     }
 
-    /// From RFC 7240's `Prefer`, as the SDKs let a program add headers and nothing else.
-    fn wait_parameter(&self) -> String {
+    /// What the control plane needs of the headers. `wait` is from RFC 7240's `Prefer`, which a program can add.
+    fn parameters(&self) -> String {
         let mut preferences = self.header("prefer").into_iter().flat_map(|all| all.split(','));
         let seconds = preferences.find_map(|preference| preference.trim().strip_prefix("wait="));
-        format!("wait={}", encode_component(seconds.unwrap_or_default()))
+        let [wait, version] =
+            [seconds, self.header("package_version")].map(|it| encode_component(it.unwrap_or_default()));
+        format!("wait={wait}&sdkVersion={version}")
     }
 }
 

@@ -18,7 +18,6 @@ use crate::engine::RunRequest;
 /// E2B's name for the template that is used unless another is named.
 pub const DEFAULT_TEMPLATE: &str = "base";
 pub const DEFAULT_TIMEOUT_SECONDS: u32 = 300;
-pub const MEMORY_SNAPSHOTS: &str = "memory snapshots: a pause keeps files, and ends processes";
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -32,7 +31,7 @@ pub struct NewSandbox {
     #[serde(rename = "memoryMB")]
     memory_mb: Option<u64>,
     auto_pause: Option<bool>,
-    auto_pause_memory: Option<bool>,
+    pub auto_pause_memory: Option<bool>,
     auto_resume: Option<AutoResume>,
     #[serde(rename = "allow_internet_access")]
     allows_internet: Option<bool>,
@@ -108,9 +107,6 @@ impl NewSandbox {
         if self.allows_internet == Some(false) {
             let message = "edgepool does not support closing one sandbox's network. A NetworkPolicy closes the pool's";
             return Err(Invalid::at("allow_internet_access", message));
-        }
-        if self.auto_pause_memory == Some(true) {
-            return Err(Invalid::at("autoPauseMemory", format!("edgepool does not support {MEMORY_SNAPSHOTS}")));
         }
         let is_set = |value: &Value| match value {
             Value::Null => false,

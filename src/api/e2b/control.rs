@@ -11,7 +11,7 @@ use crate::api::Response;
 use crate::api::call::{Call, Reply};
 use crate::api::jobs::MAX_WAIT_SECONDS;
 use crate::service::ServiceError;
-use crate::service::new_sandbox::{DEFAULT_TIMEOUT_SECONDS, MEMORY_SNAPSHOTS};
+use crate::service::new_sandbox::{DEFAULT_TIMEOUT_SECONDS, NewSandbox};
 use crate::service::sandboxes::{SandboxInfo, Sandboxes};
 
 const LONGEST_WAIT_SECONDS: u64 = 3600;
@@ -29,7 +29,8 @@ struct Pause {
 /// The gateway chooses the id, so that it can kill a sandbox whose caller has left.
 pub async fn create(sandboxes: &Sandboxes, mut call: Call) -> Reply {
     let id = call.query.id("sandboxId")?.ok_or_else(|| Invalid::at("sandboxId", "is required"))?;
-    let (new, wait) = (call.take_json()?, wait_time(&call)?);
+    let (new, wait): (NewSandbox, _) = (call.take_json()?, wait_time(&call)?);
+    refuse_memory(&call, new.auto_pause_memory)?;
     let sandbox = sandboxes.create(&call.caller, &id, new, wait).await?;
     handle(sandboxes, &call, 201, sandbox)
 }
@@ -52,9 +53,7 @@ pub fn set_timeout(sandboxes: &Sandboxes, call: &Call) -> Reply {
 }
 
 pub async fn pause(sandboxes: &Sandboxes, call: Call) -> Reply {
-    if optional_body::<Pause>(&call)?.memory == Some(true) {
-        return Err(ServiceError::NotOffered(MEMORY_SNAPSHOTS).into());
-    }
+    refuse_memory(&call, optional_body::<Pause>(&call)?.memory)?;
     sandboxes.pause(&call.caller, &call.parameter("sandboxId")?).await?;
     Ok(Response::empty(204))
 }
@@ -67,6 +66,16 @@ pub fn kill(sandboxes: &Sandboxes, call: &Call) -> Reply {
 fn handle(sandboxes: &Sandboxes, call: &Call, status: u16, sandbox: SandboxInfo) -> Reply {
     let access_token = sandboxes.tickets.create_access_token(&call.caller, &sandbox.run.id)?;
     Ok(Response::json(status, &Handle::new(sandbox, access_token)))
+}
+
+/// Before 2.51, the SDKs ask for memory whether or not the program does, so they could never pause.
+fn refuse_memory(call: &Call, keeps_memory: Option<bool>) -> Result<(), ServiceError> {
+    let minor =
+        call.query.text("sdkVersion").and_then(|it| it.strip_prefix("2.")?.split('.').next()?.parse::<u32>().ok());
+    if keeps_memory == Some(true) && minor.is_none_or(|minor| minor >= 51) {
+        return Err(ServiceError::NotOffered("memory snapshots: a pause keeps files, and ends processes"));
+    }
+    Ok(())
 }
 
 /// The default is just under the SDKs' own limit, so that they hear why a sandbox is late.

@@ -92,7 +92,6 @@ fn an_option_that_is_not_offered_is_refused_and_never_ignored() {
         ("network", json!({"allowPublicTraffic": false})),
         ("someFutureLimit", json!(false)),
         ("autoPause", json!(true)),
-        ("autoPauseMemory", json!(true)),
         ("templateID", json!("unknown")),
         ("timeout", json!(601)),
         ("memoryMB", json!(1024)),
@@ -185,4 +184,17 @@ fn at_its_deadline_it_pauses_if_asked_and_only_a_real_call_resumes_it() {
     assert_eq!(gateway.call_into(&sandbox, "GET /e2b/files?path=a").status, 200);
     gateway.pass(secs(31));
     assert_eq!((gateway.phase(&sandbox.0), gateway.cluster.live_claims()), (json!("Paused"), vec![0]));
+}
+
+#[test]
+fn memory_is_refused_unless_the_sdk_asks_for_it_by_default() {
+    let gateway = Gateway::with_sandboxes(&json!({"storage": {"size": "1Gi"}}));
+    let (id, _) = gateway.sandbox(&json!({}));
+    for (version, statuses) in [("2.51.0", [501, 501]), ("3.0.0", [501, 501]), ("2.50.1", [201, 204])] {
+        let send = |line: &str, body| {
+            gateway.finish(&gateway.open("", line, &[KEY, ("package_version", version)], Some(body))).status
+        };
+        let created = send("POST /e2b/sandboxes", r#"{"autoPause": true, "autoPauseMemory": true}"#);
+        assert_eq!([created, send(&format!("POST /e2b/sandboxes/{id}/pause"), r#"{"memory": true}"#)], statuses);
+    }
 }
