@@ -132,6 +132,8 @@ export function exitCode(job: Job): number {
   note(
     `edgepool: the job ${job.state === "failed" ? "failed" : `was ${job.state}`}: ${job.error ?? "no cause was given"}`,
   );
+  // The job has no output, so only the pod's log says why it did not start.
+  if (!job.acceptedAt && job.failure?.logTail) note(job.failure.logTail.trimEnd());
   if (job.failure?.reason === "JobTimeout") return TIMED_OUT;
   const code = job.failure?.reason === "JobFailed" ? execResult(job)?.exitCode : undefined;
   return code !== undefined && code > 0 && code < 256 ? code : NO_EXIT_CODE;

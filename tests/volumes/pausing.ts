@@ -59,8 +59,10 @@ export function pausingTests({ pool, podsOn, hasClaim, hold, inside, namespace }
 
   const skip = process.env.EDGEPOOL_KUBE_CONTEXT && "only the local cluster's volumes are known to ignore fsGroup";
   test("a restricted pod that cannot write to its claim says so, and keeps no files elsewhere", { skip }, async () => {
-    const { workspace } = await pool({ podSecurity: "restricted" });
-    await assert.rejects(workspace.openRun(PERSISTENT), /cannot write to \/work.*fsGroup/s);
+    const { workspace, edgepool } = await pool({ podSecurity: "restricted" });
+    const cause = /cannot write to \/work.*fsGroup/;
+    await assert.rejects(workspace.openRun(PERSISTENT), cause);
+    assert.match(await edgepool(125, ["run", "--persistent", "--", "true"]), cause);
   });
 
   test("an idle run pauses, and one that is not persistent ends as before", async () => {

@@ -2,7 +2,7 @@
 
 import { EdgepoolError } from "./errors.ts";
 import { LONG_WAIT_RETRIES } from "./transport.ts";
-import type { Run, Waiting } from "./types.ts";
+import type { Pod, Run, Waiting } from "./types.ts";
 import type { Workspace } from "./workspace.ts";
 
 export interface StartOptions {
@@ -38,5 +38,11 @@ function isReady(run: Run, image = "default"): boolean {
   if (pod ? pod.stage === "Ready" : run.phase === "Ready") return true;
   if (pod ? !["Deleting", "Gone"].includes(pod.stage) : ["Queued", "Pending"].includes(run.phase)) return false;
   const cause = pod?.failure?.message ?? (run.phase === "Paused" ? "it was paused" : "it was released");
-  throw new EdgepoolError(`run ${run.runId} did not start: ${cause}`);
+  throw new EdgepoolError(`run ${run.runId} did not start: ${[cause, ...lastWords(pod, cause)].join("\n")}`);
+}
+
+/** A failed container's last log lines, which say why it ended. Unlike `logTail`, they come with the failure. */
+function lastWords(pod: Pod | undefined, cause: string): string[] {
+  const messages = (pod?.containers ?? []).map(({ lastTerminated }) => lastTerminated?.message?.trim() ?? "");
+  return messages.filter((message) => !cause.includes(message));
 }
