@@ -9,7 +9,7 @@ import { distant } from "./lib/distance.ts";
 import { duration, main, median, printTable, range, timed } from "./lib/measure.ts";
 import { Runtime } from "./lib/runtime.ts";
 
-const ROUNDS = 21;
+const ROUNDS = 15;
 const SIZE = "64Mi";
 
 await main(async (cleanup) => {

@@ -22,7 +22,7 @@ const OPTIONS = {
   ...{ persistent: FLAG, repo: TEXT, ref: TEXT },
 };
 type Values = ReturnType<typeof parse<typeof OPTIONS>>["values"];
-type RunJob = NewJob & { runId: string; source?: { repo: string; ref?: string } };
+type RunJob = NewJob & { runId: string };
 
 export const run: Command = {
   summary: "Run a command in a pod, and exit with its code",
@@ -64,8 +64,8 @@ ${EXIT_HELP}`,
     try {
       if (uploads.length > 0) {
         const options = { image: values.image, instanceSize: values.size, persistent: values.persistent };
-        const shared = { priority: job.priority, labels: job.labels, source: job.source };
-        await pool.openRun({ runId, options, ...shared, signal: interrupted, onWaiting: noteWaiting });
+        const { priority, labels, source } = job;
+        await pool.openRun({ runId, options, priority, labels, source, signal: interrupted, onWaiting: noteWaiting });
         isOpen = true;
         const send = values.keep || values["keep-on-failure"] || values.run || values.persistent ? sync : upload;
         for (const { tree, to } of uploads) await send(handle, tree, to);
