@@ -8,12 +8,16 @@ import type { NewJob, Workspace } from "#client";
 
 import { poolWithGitServer } from "../../benches/lib/git-server.ts";
 import { range, until } from "../../benches/lib/measure.ts";
+import { connectionTo, createNamespace, kubectl } from "../../scripts/lib/dev/cluster.ts";
 import { Cleanup, setUp } from "../../scripts/lib/dev/process.ts";
+
+const UNUSED = [{ key: "app", url: "https://git.example.com/app" }];
+const STORAGE = { size: "1Gi" };
 
 const cleanup = new Cleanup();
 const pool = await setUp(cleanup, async () => {
   const pool = await poolWithGitServer(cleanup);
-  await pool.setUp({ repos: [{ key: "app", url: "https://git.example.com/app" }] });
+  await pool.setUp({ repos: UNUSED, storage: STORAGE });
   for (const [name, password] of Object.entries({ right: pool.password, wrong: "not-the-password" })) {
     const keys = ["--from-literal=username=reader", `--from-literal=password=${password}`];
     await pool.inside(["create", "secret", "generic", name, ...keys]);
@@ -93,10 +97,53 @@ describe("the repository cache", { timeout: 600_000, concurrency: 4 }, () => {
       ...["/run/edgepool: repo-cache /run/edgepool/repo-cache/: mirrors", "0"],
     ]);
     await until("the pod's end", async () => (await workspace.getRun("r")).phase === "Released");
+    const neighbour = await pool.workspace("neighbour", { repos: listing("old") });
+    const kept = await neighbour.openRun({ source });
+    assert.equal(await pool.packsSent("old"), 2);
     await workspace.connect(pool.connection({ repos: listing("new") }));
-    // The other tests' workspaces have mirrors on this node too.
     const alone = 'until test "$(ls /run/edgepool/repo-cache/mirrors | wc -l)" = 1; do sleep 0.1; done; cat file';
     assert.equal(await output(workspace, alone), "new");
+    assert.equal(await output(neighbour, "git show HEAD:file", { runId: kept.id }), "old");
+  });
+
+  test("a persistent run borrows no objects, and keeps its edits when it resumes", async () => {
+    await commit("kept", "first");
+    const config = { repos: listing("kept"), storage: STORAGE, securityContext: { runAsUser: 1000 } };
+    const workspace = await pool.workspace("kept", config);
+    const edit = "test ! -e .git/objects/info/alternates; echo edited >file";
+    await output(workspace, edit, { source, runId: "r", options: { persistent: true } });
+    await workspace.pauseRun("r");
+    await commit("kept", "second");
+    assert.equal(await output(workspace, "git status -s; git log --format=%s", { runId: "r" }), "M file\nfirst");
+  });
+
+  test("a set-up with a token gives what the connection test misses without it", async () => {
+    const namespace = await createNamespace(cleanup, "edgepool-repos");
+    const { name } = namespace;
+    const fields = { repos: UNUSED, storage: STORAGE, repoCache: { image: "git" }, harnessImage: "harness" };
+    const [workspace, body] = [pool.admin.workspace("fresh"), connectionTo(namespace, fields)];
+    await workspace.create();
+    assert.deepEqual(
+      (await workspace.testConnection(body)).checks.filter(({ ok }) => !ok).map((check) => check.name),
+      [...["create", "get", "list", "delete"].map((verb) => `${verb} persistentvolumeclaims`), "repo cache"],
+    );
+    cleanup.add(() => kubectl(["delete", `clusterrolebinding/${name}`, `pv/edgepool-repos-${name}`, "--wait=false"]));
+    await kubectl([
+      "create",
+      "clusterrolebinding",
+      name,
+      "--clusterrole=cluster-admin",
+      `--serviceaccount=${name}:default`,
+    ]);
+    const token = (await kubectl(["create", "token", "default", `--namespace=${name}`])).trim();
+    for (const operation of ["created", "unchanged"]) {
+      const report = await workspace.setUp({ config: body.config, token });
+      assert.ok(report.ok, JSON.stringify(report));
+      assert.deepEqual(
+        report.results?.slice(-2).map((result) => result.operation),
+        [operation, operation],
+      );
+    }
   });
 
   test("a failed clone and an unknown ref are named, and a failed fetch gives a notice", async () => {
