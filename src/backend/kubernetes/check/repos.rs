@@ -31,7 +31,7 @@ impl ClusterTest<'_> {
         let claim = loop {
             match self.client.json::<Value>(ApiCall::get(path.clone()), CALL).await {
                 Ok(claim) if claim.text("/status/phase") == "Pending" && host.now() < deadline => {
-                    host.sleep(PAUSE).await
+                    host.sleep(PAUSE).await;
                 }
                 Ok(claim) => break claim,
                 Err(error) if error.is(404) || error.is(403) => {
