@@ -66,10 +66,8 @@ await main(async (cleanup) => {
   await pods.untilCountIs(0);
 
   const cold = await deployment.pool("cold", { maxRuns: BURST });
-  // One small node may take longer than the default of 55 s to start them all.
-  const patient = { ...cold.options, apiHeaders: { prefer: "wait=300" }, requestTimeoutMs: 310_000 };
   const began = performance.now();
-  const sandboxes = await Promise.all(range(BURST).map(() => Sandbox.create(patient)));
+  const sandboxes = await Promise.all(range(BURST).map(() => Sandbox.create(cold.options)));
   const created = performance.now() - began;
   await Promise.all(
     sandboxes.map(async ({ sandboxId, files, commands }) => {

@@ -18,6 +18,9 @@ export type Pool = Awaited<ReturnType<Deployment["pool"]>>;
 /** Like E2B's image, this one has bash and Python, and runs as `user` in /home/user. */
 export const LIKE_E2B = { image: "localhost/sandbox:dev", harnessImage: HARNESS_IMAGE };
 
+/** A small or busy node may take longer than the default of 55 s to start many pods at once. */
+const PATIENT = { apiHeaders: { prefer: "wait=300" }, requestTimeoutMs: 310_000 };
+
 export async function deploy(cleanup: Cleanup, namespace: Namespace) {
   const runtime = await Runtime.start(cleanup, { outbound: namespace });
   const admin = new Edgepool({ url: runtime.url, token: runtime.secrets.ADMIN_TOKEN });
@@ -38,7 +41,7 @@ export async function deploy(cleanup: Cleanup, namespace: Namespace) {
       return {
         workspace,
         /** For an SDK's calls, where the variables name another workspace. */
-        options: { apiUrl: url, sandboxUrl: url, apiKey: token },
+        options: { apiUrl: url, sandboxUrl: url, apiKey: token, ...PATIENT },
         pods,
         untilNoPods: () => until(`the pods of ${id} to go`, async () => (await pods()) === 0),
       };

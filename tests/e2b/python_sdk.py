@@ -26,9 +26,12 @@ async def until(holds):
 
 
 class Tests:
-    """The parts share one sandbox, and so one event loop."""
+    async def asyncSetUp(self):
+        # Its reports of slow steps would bury a failure.
+        asyncio.get_running_loop().set_debug(False)
 
     async def test_a_sandbox_from_create_to_kill(self):
+        """The parts share one sandbox, and so one event loop."""
         self.metadata = {"test": f"{uuid.uuid4()} a&b=%20é"}
         sandbox = await done(self.Sandbox.create(timeout=600, metadata=self.metadata, envs={"KEPT": "kept"}))
         for part in [self.control_plane, self.commands, self.pty, self.files, self.watch, self.refusals]:
@@ -43,9 +46,11 @@ class Tests:
         with self.assertRaises(e2b.TimeoutException):
             await done(sandbox.files.exists("file"))
 
-    async def test_a_pause_keeps_files(self):
+    async def test_pausing_keeps_files(self):
         url = os.environ["STORED_URL"]
         options = {"api_url": url, "sandbox_url": url, "api_key": os.environ["STORED_KEY"]}
+        # A busy node may take longer than the default of 55 s.
+        options |= {"api_headers": {"prefer": "wait=300"}, "request_timeout": 310}
         sandbox = await done(self.Sandbox.create(**options))
         await done(sandbox.files.write("file", "still here"))
         await done(sandbox.pause())

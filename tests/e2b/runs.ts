@@ -38,12 +38,8 @@ export function runTests(sdk: Sdk, deployment: Deployment, deployAnother: () => 
     await fails(Sandbox.create({ ...options, retries: 0 }), sdk.RateLimitError);
     leaving.abort();
     await aborted;
-    // Well within the 55 s after which the create would give up by itself.
-    await until(
-      "the aborted run to go",
-      async () => !(await workspace.listRuns({ phase: "Queued" })).runs.length,
-      30_000,
-    );
+    // This gives up well before the create would.
+    await untilQueued(0);
 
     await fails(Sandbox.create({ ...options, apiHeaders: { prefer: "wait=1" } }), sdk.ServiceBusyError, /slot/);
     await untilQueued(0);
