@@ -32,8 +32,9 @@ export function runTests(sdk: Sdk, deployment: Deployment, deployAnother: () => 
       until(`${count} queued`, async () => (await workspace.listRuns({ phase: "Queued" })).runs.length === count);
     const first = await Sandbox.create(options);
 
-    const [leaving, apiUrl] = [new AbortController(), await resettingOnClose(context, options.apiUrl)];
-    const aborted = assert.rejects(Sandbox.create({ ...options, apiUrl, signal: leaving.signal }));
+    const relayed = { ...options, apiUrl: await resettingOnClose(context, options.apiUrl) };
+    const leaving = new AbortController();
+    const aborted = assert.rejects(Sandbox.create({ ...relayed, signal: leaving.signal }));
     await untilQueued(1);
     await fails(Sandbox.create({ ...options, retries: 0 }), sdk.RateLimitError);
     leaving.abort();
