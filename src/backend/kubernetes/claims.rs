@@ -24,8 +24,8 @@ use super::{CONTROL, Cluster, WatchUpdate};
 const LIST_INTERVAL: Duration = Duration::from_mins(5);
 /// The reasons of the Events that say why a claim has no volume, the most telling first.
 const UNBOUND_REASONS: [&str; 3] = ["ProvisioningFailed", "FailedBinding", "ExternalProvisioning"];
-const ROLE_REMEDY: &str =
-    "Persistent runs need create, get, list and delete on persistentvolumeclaims: run the set-up again";
+const ROLE_REMEDY: &str = "Persistent runs need create, get, list and delete on persistentvolumeclaims: \
+    run the set-up again, with `edgepool connect --setup`";
 
 impl Cluster {
     pub(super) async fn perform_on_claim(&self, request: &EffectRequest, claim: &ClaimRequest) -> EffectResult {
