@@ -42,7 +42,7 @@ export function runTests(deployment: Deployment): void {
     await workspace.delete();
   });
 
-  test("an OOM kill is named on the run and counted on the overview", async (context) => {
+  test("an OOM kill is named, counted on the overview, and keeps its output when the run goes on", async (context) => {
     // PID 1 itself uses up the memory, so the container dies whether the kernel kills one process or all of them.
     const command = [
       "sh",
@@ -56,8 +56,7 @@ export function runTests(deployment: Deployment): void {
     await see(page.getByRole("alert"), /OOMKilled/);
     await see(page.getByRole("alert"), /32Mi/);
     await see(page, "the end of the output may be missing");
-    await follow(page, "Its pod's log");
-    await see(screenOf(page), /eating/);
+    await see(page.getByRole("group", { name: "The end of its pod's log" }), /eating/);
     await checkPage(page, "run-oom");
 
     await page.getByRole("link", { name: "Overview" }).click();
@@ -65,6 +64,16 @@ export function runTests(deployment: Deployment): void {
     await see(page.getByRole("row", { name: /gpu/ }), "0 of 4");
     assert.equal(await page.getByRole("region", { name: "Start times" }).locator("circle").count(), 1);
     await checkPage(page, "overview");
+
+    await follow(page, "greedy");
+    await press(page, "Run a command");
+    await see(page, "This starts a new one, without its files");
+    await page.keyboard.type("echo afresh");
+    await press(page, "Run");
+    await see(screenOf(page), "afresh");
+    await page.getByRole("button", { name: /^Lost eat/ }).click();
+    await see(page.getByRole("region", { name: "Job eat" }), /eating/);
+    await seeNo(page, "afresh");
     await workspace.delete();
   });
 

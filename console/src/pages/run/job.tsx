@@ -1,5 +1,6 @@
 import { hasEnded, type Failure, type Job, type Run, type Workspace } from "#client";
 import { useState } from "preact/hooks";
+import stripAnsi from "strip-ansi";
 
 import { commandLine, sentence } from "../../lib/format.ts";
 import { useLoad } from "../../lib/hooks.ts";
@@ -21,6 +22,8 @@ interface Props {
 export function JobDetail({ workspace, run, job, isStopping, logLink }: Props) {
   const { jobId, state, waiting, acceptedAt, failure, error, edgepool } = job;
   const hasStarted = acceptedAt !== undefined;
+  // The run's own notices are above its tabs.
+  const notices = edgepool?.notices.filter(({ message }) => !run.notices?.some((own) => own.message === message));
   return (
     <div class="stack">
       {waiting && <WaitingNotice waiting={waiting} />}
@@ -35,20 +38,24 @@ export function JobDetail({ workspace, run, job, isStopping, logLink }: Props) {
           <span class="prose">{sentence(error)}</span>
         </Notice>
       )}
-      <WarningList messages={edgepool?.notices} />
+      <WarningList messages={notices} />
       {hasStarted && edgepool?.output && <Output source={jobOutput(workspace, job)} />}
       {hasStarted && !edgepool?.output && (
         <Notice tone="plain">
           <span>
             This job's harness keeps no output for each job.{" "}
-            {run.pods.length > 0 && <a href={logLink}>Read its pod's log</a>}
+            {run.pods.length > 0 && <a href={logLink}>See the logs of the run's latest pods</a>}
           </span>
         </Notice>
       )}
       {hasStarted && state === "lost" && (
-        <p class="muted">
-          The pod was lost, so the end of the output may be missing. <a href={logLink}>Its pod's log</a> may have more.
-        </p>
+        <Notice tone="warn">The pod was lost, so the end of the output may be missing.</Notice>
+      )}
+      {failure?.logTail && (
+        <details open>
+          <summary>The end of its pod's log</summary>
+          <Snippet label="The end of its pod's log" text={stripAnsi(failure.logTail)} />
+        </details>
       )}
       <Timeline run={run} job={job} />
       {edgepool?.command && (

@@ -7,7 +7,7 @@ import { unlessMissing } from "../../lib/issues.ts";
 import { readPages } from "../../lib/paged.ts";
 import { useRights } from "../../lib/rights.ts";
 import { href, withQuery } from "../../lib/route.ts";
-import { Await } from "../../ui/feedback.tsx";
+import { Await, WarningList } from "../../ui/feedback.tsx";
 import { Facts, Page, Tabs, Time } from "../../ui/layout.tsx";
 import { EventList } from "../events/list.tsx";
 import { PhaseBadge, StateBadge, WaitingNotice } from "../runs/status.tsx";
@@ -88,6 +88,8 @@ function Summary({ workspaceId, run }: { workspaceId: string; run: Run }) {
         Lasted: run.endedAt && duration(run.endedAt - run.createdAt),
         "Idles out": run.idleExpiresAt && <Time at={run.idleExpiresAt} />,
         Expires: run.expiresAt && <Time at={run.expiresAt} />,
+        Source:
+          run.source && [run.source.repo, run.source.ref, run.source.commit?.slice(0, 12)].filter(Boolean).join(" · "),
         Volume: run.persistent?.claim,
         "Files are deleted": run.persistent?.pausedUntil && <Time at={run.persistent.pausedUntil} />,
         Labels: Object.keys(run.labels).length > 0 && <Labels workspaceId={workspaceId} labels={run.labels} />,
@@ -118,6 +120,7 @@ function Detail({ workspace, query, run, jobs, hasEarlier, onEarlier }: Props & 
     <>
       {loss && <FailureNotice failure={loss} />}
       {run.waiting && <WaitingNotice waiting={run.waiting} />}
+      <WarningList messages={run.notices} />
       <Tabs label="Run" tabs={tabs} />
       {tab === "jobs" && <JobList {...shared} jobs={jobs} onEarlier={hasEarlier ? onEarlier : undefined} />}
       {may.dispatch && <InPod {...shared} tab={tab} />}
