@@ -105,6 +105,11 @@ export function outputTests(deployment: Deployment): void {
       page.mouse.down().then(() => page.mouse.up()),
     ]);
     await opened.waitForURL(`${deployment.otherSite}/docs`);
+    await opened.close();
+
+    await workspace.runJob(sh("run", "wide", "head -c 2000000 /dev/zero | tr '\\0' y; echo; echo after one line"));
+    await page.getByRole("button", { name: /wide/, expanded: false }).click();
+    await see(screenOf(page), "after one line");
     await workspace.delete();
   });
 
@@ -133,7 +138,7 @@ export function outputTests(deployment: Deployment): void {
     await workspace.runJob(sh("run", "flood", "head -c 12000000 /dev/zero | tr '\\0' x | fold -w 100"));
     await workspace.releaseRun("run");
     await see(page.locator("main > header"), "Released");
-    await page.getByRole("button", { name: /flood/ }).click();
+    await page.getByRole("button", { name: /flood/, expanded: false }).click();
     await see(page, /MiB of this output is missing/);
     await search(page, "missing");
     await see(screenOf(page), /is missing here/);

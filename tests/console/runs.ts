@@ -93,7 +93,7 @@ export function runTests(deployment: Deployment): void {
     await workspace.runJob({ runId, jobId: "missing", kind: "exec", spec: { command: ["<i>none"] } });
     assert.doesNotMatch(await screenOf(page).innerText(), /\[31m/);
     assert.equal(await page.locator("main :is(img, script, i)").count(), 0);
-    await page.getByRole("button", { name: /missing/ }).click();
+    await page.getByRole("button", { name: /missing/, expanded: false }).click();
     await see(page.getByRole("alert"), "<i>none");
     assert.equal(await page.getByRole("heading", { level: 1 }).innerText(), runId);
     assert.equal(await page.locator("main :is(img, script, i)").count(), 0);
@@ -144,6 +144,27 @@ export function runTests(deployment: Deployment): void {
     await page.goBack();
     await seeRuns(50);
     assert.equal(await page.getByLabel("Run or job id").inputValue(), "");
+    await workspace.delete();
+  });
+
+  test("a link opens any job of a long run, and earlier jobs can be listed", async (context) => {
+    const workspace = await deployment.connected("lengthy");
+    await workspace.drain();
+    for (let number = 1; number <= 53; number++) await workspace.dispatch(sh("run", `j${number}`, "true"));
+    const page = await deployment.visit(context, "lengthy/runs/run");
+    const seeOpen = (jobId: string) =>
+      page.waitForFunction((jobId) => {
+        const top = document
+          .querySelector(`[aria-label="Job ${jobId}"] [aria-expanded=true]`)
+          ?.getBoundingClientRect().top;
+        return top !== undefined && top > -1 && top < innerHeight;
+      }, jobId);
+    await seeOpen("j53");
+    await page.goto(`${page.url()}?job=j2`);
+    await seeOpen("j2");
+    await press(page, "Show earlier jobs");
+    await see(page, /^j1$/);
+    assert.equal(await page.getByRole("region", { name: /^Job / }).count(), 53);
     await workspace.delete();
   });
 

@@ -37,7 +37,7 @@ export function JobList({
   useEffect(() => {
     const top = openJob.current?.getBoundingClientRect().top ?? 0;
     if (top < 0 || top > innerHeight * 0.8) openJob.current?.scrollIntoView();
-  }, [chosen]);
+  }, [chosen, jobs.some(({ jobId }) => jobId === chosen)]);
 
   const toggle = (jobId: string, isOpen: boolean) => {
     setClosed(isOpen ? jobId : undefined);
