@@ -7,7 +7,7 @@ import type { AddressInfo, Socket } from "node:net";
 import { test } from "node:test";
 import { gzipSync } from "node:zlib";
 
-import { json, refusal } from "../../clients/typescript/test/server.ts";
+import { byName, json, refusal } from "../../clients/typescript/test/server.ts";
 import { proxyFor, webSocketThrough } from "../src/network.ts";
 import { commandLine } from "./program.ts";
 
@@ -45,15 +45,15 @@ test("HTTPS_PROXY carries requests and WebSockets with its password, unless NO_P
 });
 
 test("extra headers go with requests and WebSockets, and a refused WebSocket says why", async (context) => {
-  const { edgepool, seen } = await commandLine(
-    context,
-    refusal(404, "unknown_run", { "content-type": "application/json" }),
-  );
+  const unknown = refusal(404, "unknown_run", { "content-type": "application/json" });
+  const steps = { runs: unknown, r: json({ phase: "Ready" }), terminal: unknown };
+  const { edgepool, seen } = await commandLine(context, byName(steps));
   const headers = { EDGEPOOL_HEADERS: "CF-Access-Client-Id: id\r\nCF-Access-Client-Secret: a:b\n" };
   await edgepool(1, ["runs"], headers);
   assert.match(await edgepool(125, ["shell", "r"], headers), /edgepool runs lists the runs/);
   const sent = seen.map(({ headers }) => [headers.upgrade, headers["cf-access-client-secret"], headers.authorization]);
   assert.deepEqual(sent, [
+    [undefined, "a:b", "Bearer token"],
     [undefined, "a:b", "Bearer token"],
     ["websocket", "a:b", "Bearer token"],
   ]);
