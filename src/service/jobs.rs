@@ -206,8 +206,11 @@ impl Jobs {
         }
         Ok(self.engine.read(|state| {
             let run = state.runs().find_run(&stored.run)?;
-            let Some(run) = run.as_ref().and_then(|owner| owner.run()) else { return Ok(stored) };
-            let mut job = run.job(&stored.id).cloned().unwrap_or(stored);
+            let run = run.as_ref().and_then(|owner| owner.run());
+            let Some((run, mut job)) = run.and_then(|run| Some((run, run.job(&stored.id)?.clone()))) else {
+                // Loading the engine may have ended it just now.
+                return Ok(self.store.job(&stored.id)?.unwrap_or(stored));
+            };
             job.waiting = state.explain_wait(run, job.runner, job.waiting.take());
             Ok(job)
         })?)

@@ -189,3 +189,14 @@ fn a_listed_run_is_not_idle_while_a_job_older_than_those_shown_runs() {
     world.pass(secs(10));
     assert!(world.get("/runs")["runs"][0]["idleExpiresAt"].is_null());
 }
+
+#[test]
+fn a_read_that_loads_the_engine_shows_the_end_that_this_brings() {
+    let world = World::with(&json!({"maxRuns": 1}));
+    world.submit("busy");
+    world.dispatch("a", &json!({"options": {"queueTimeoutSeconds": 3}})).expect(202);
+    world.restart();
+    world.pass(secs(5));
+    world.fail_next_commits(1);
+    assert_eq!(world.job("a")["failure"]["reason"], "QueueTimeout");
+}
