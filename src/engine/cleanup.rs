@@ -7,13 +7,12 @@ use std::time::Duration;
 use domain::event::EventKind;
 use domain::lifecycle::{
     Claim, ClaimRemoval, Cleanup, LATE_CREATE_TIME, Leftover, Owner, Placement, Pod, PodObservation, PodVariant,
-    RunnerId, RunnerSpec, Step,
+    RunnerId, Step,
 };
 use host::Statement;
 
 use super::connections::{Connection, Connections};
 use super::live_runs::{Change, LiveRuns};
-use crate::config::BackendConfig;
 use crate::store::abandoned::{self, AbandonedPod};
 
 /// For a stray: a pod that has the workspace's label, and no record.
@@ -49,14 +48,7 @@ pub fn expect_probe(live: &mut LiveRuns, connection: &Connection, name: &str, ti
 }
 
 fn begin(live: &mut LiveRuns, connection: &Connection, pod: impl FnOnce(&mut Step) -> Pod) -> Change {
-    let timeouts = connection.config.limits.timeouts;
-    let spec = RunnerSpec {
-        connection: connection.number,
-        variant: PodVariant::default(),
-        timeouts,
-        is_persistent: false,
-        source: None,
-    };
+    let spec = connection.runner_spec(PodVariant::default());
     live.create(None, |number, step| Owner::Cleanup(Cleanup::new(number, spec, Placement::Pod(pod(step)), step.now)))
 }
 
@@ -78,10 +70,7 @@ pub fn record_abandoned(step: &Step, connections: &Connections) -> Vec<Statement
             return None;
         };
         let is_claim = matches!(event, EventKind::ClaimAbandoned { .. });
-        let namespace = match &connections.get(*connection)?.config.backend {
-            BackendConfig::Cluster(cluster) => Some(cluster.namespace.clone()),
-            BackendConfig::Manifest(_) => None,
-        };
+        let namespace = connections.get(*connection)?.config.cluster().map(|cluster| cluster.namespace.clone());
         let (name, message) = (name.clone(), message.clone());
         Some(abandoned::insert(&AbandonedPod {
             name,

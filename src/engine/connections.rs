@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use domain::event::{Actor, Event, EventKind};
-use domain::lifecycle::PodVariant;
+use domain::lifecycle::{PodVariant, RunnerSpec};
 use domain::time::Timestamp;
 use host::Statement;
 use host::secret::{Secrets, Unopenable};
@@ -42,6 +42,12 @@ impl Connection {
 
     pub fn cluster(&self) -> Option<&Cluster> {
         self.backend().ok()?.cluster()
+    }
+
+    /// For a pod that has neither a claim nor a checkout.
+    pub(super) fn runner_spec(&self, variant: PodVariant) -> RunnerSpec {
+        let timeouts = self.config.limits.timeouts;
+        RunnerSpec { connection: self.number, variant, timeouts, is_persistent: false, source: None }
     }
 
     /// The time keeps a tag from matching a connection that was removed and registered again.

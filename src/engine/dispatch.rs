@@ -185,8 +185,7 @@ fn provide_runner(
     if let Some(number) = usable {
         return Ok((change, number));
     }
-    let timeouts = connection.config.limits.timeouts;
-    let spec = RunnerSpec { connection: connection.number, variant, timeouts, is_persistent, source: checkout };
+    let spec = RunnerSpec { is_persistent, source: checkout, ..connection.runner_spec(variant) };
     let limits = connections.limits();
     let slot = scheduler.slot_at_once(&spec, &request.share, live, limits.max_runs)?;
     if slot.is_none() && Scheduler::is_queue_full(&request.share, live, &limits) {

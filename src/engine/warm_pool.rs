@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use domain::lifecycle::{Owner, PodVariant, RunnerSpec, Stage, WarmPod};
+use domain::lifecycle::{Owner, RunnerSpec, Stage, WarmPod};
 use domain::time::Timestamp;
 
 use super::connections::{Connection, Connections};
@@ -72,7 +72,7 @@ impl WarmPool {
             Some(_) if now < self.refills_at => {
                 WarmCommand::Wait(next_too_old.into_iter().chain([self.refills_at, now + LONGEST_SLEEP]).min())
             }
-            Some(variant) if has_room => WarmCommand::Start(spec_for(current, variant)),
+            Some(variant) if has_room => WarmCommand::Start(current.runner_spec((*variant).clone())),
             _ => WarmCommand::Wait(next_too_old),
         }
     }
@@ -99,11 +99,6 @@ impl WarmPool {
         self.failures = self.failures.saturating_add(1);
         self.last_error = Some(error);
     }
-}
-
-fn spec_for(connection: &Connection, variant: &PodVariant) -> RunnerSpec {
-    let timeouts = connection.config.limits.timeouts;
-    RunnerSpec { connection: connection.number, variant: variant.clone(), timeouts, is_persistent: false, source: None }
 }
 
 /// A new connection keeps the warm pods that it would have made in the same way.

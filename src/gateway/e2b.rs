@@ -70,9 +70,9 @@ impl<R: Runtime> Transfer<R> {
         let id = format!("s{}", hex::encode(digest.get(..SANDBOX_ID_BYTES)?));
         let query = format!("sandboxId={id}&{}", self.parameters());
         let created = self.while_connected(self.control(Method::POST, "/sandboxes", &query, body)).await;
-        let may_be_unclaimed = created.as_ref().is_none_or(|it| it.as_ref().is_err_and(|it| it.status == 503));
+        let may_be_orphaned = created.as_ref().is_none_or(|it| it.as_ref().is_err_and(|it| it.status == 503));
         // With a key, the caller's next try finds the same sandbox.
-        if may_be_unclaimed && key.is_none() {
+        if may_be_orphaned && key.is_none() {
             self.control(Method::DELETE, &format!("/sandboxes/{id}"), "", None).await.ok();
         }
         created

@@ -169,10 +169,7 @@ impl Sandboxes {
         caller.require_for(permission, id)?;
         match runs::current(&self.engine, id) {
             Ok(run) if is_sandbox(&run) => Ok(run),
-            Ok(run) => {
-                let failure = run.last_error();
-                Err(ServiceError::UnknownSandbox(failure))
-            }
+            Ok(run) => Err(ServiceError::UnknownSandbox(run.last_error())),
             Err(ServiceError::UnknownRun) => Err(ServiceError::UnknownSandbox(None)),
             Err(error) => Err(error),
         }
