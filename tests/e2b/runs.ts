@@ -30,11 +30,13 @@ export function runTests(sdk: Sdk, deployment: Deployment, deployAnother: () => 
     const { workspace, options, untilNoPods } = await deployment.pool("one-slot", { maxRuns: 1, maxQueuedRuns: 1 });
     const untilQueued = (count: number) =>
       until(`${count} queued`, async () => (await workspace.listRuns({ phase: "Queued" })).runs.length === count);
-    const first = await Sandbox.create(options);
+    const first = await Sandbox.create({ ...options, timeoutMs: 600_000 });
 
     const relayed = { ...options, apiUrl: await resettingOnClose(context, options.apiUrl) };
     const leaving = new AbortController();
-    const aborted = assert.rejects(Sandbox.create({ ...relayed, signal: leaving.signal }));
+    // To retry, the SDK clones its request, and Node's clones stop following the signal after a garbage collection.
+    const creating = Sandbox.create({ ...relayed, signal: leaving.signal, retries: 0 });
+    const aborted = assert.rejects(creating, { name: "AbortError" });
     await untilQueued(1);
     await fails(Sandbox.create({ ...options, retries: 0 }), sdk.RateLimitError);
     leaving.abort();
