@@ -8,6 +8,7 @@ RUST_MINIMUM=$(sed -n 's/^rust-version = "\(.*\)"/\1/p' "$ROOT/Cargo.toml")
 RUST_FROM_CONDA=1.96.0
 NODE_MINIMUM=22.19
 WORKER_BUILD=0.8.7
+WASM_BINDGEN_RELEASES=${EDGEPOOL_WASM_BINDGEN_RELEASES-https://github.com/wasm-bindgen/wasm-bindgen/releases/download}
 SCHEMATHESIS=4.32.5
 E2B_PYPI=2.68.0
 E2B_PYPI_OLD=2.31.0
@@ -36,11 +37,14 @@ use_conda() {
   export PATH=$CACHE/$1/bin:$PATH
 }
 
+# has_version PROGRAM VERSION
+has_version() { [[ " $("$1" --version 2>/dev/null) " == *" $2 "* ]]; }
+
 # use_crate CRATE VERSION BINARY [CARGO_INSTALL_OPTION...]
 use_crate() {
   local crate=$1 version=$2 binary=$3 folder=$3-$2
   shift 3
-  [[ " $("$binary" --version 2>/dev/null) " == *" $version "* ]] && return
+  has_version "$binary" "$version" && return
   if ! is_cached "$folder"; then
     # An optimised build of these tools takes several times as long.
     step "Compiling $binary $version into $CACHE (once, a few minutes)" \
@@ -105,13 +109,32 @@ need_prometheus() {
   done
 }
 
-# worker-build, and the tools that it would otherwise download. With --no-opt it needs no wasm-opt.
+# download_wasm_bindgen VERSION: puts its makers' build where use_crate looks, which saves compiling it.
+download_wasm_bindgen() {
+  local folder=wasm-bindgen-cli-$1 system=unknown-linux-musl archive
+  if [[ -z $WASM_BINDGEN_RELEASES ]] || is_cached "$folder" || has_version wasm-bindgen "$1"; then return; fi
+  [[ $(uname) != Darwin ]] || system=apple-darwin
+  archive=$WASM_BINDGEN_RELEASES/$1/wasm-bindgen-$1-$(uname -m | sed s/arm64/aarch64/)-$system.tar.gz
+  say "Downloading $archive"
+  mkdir -p "$CACHE/$folder/bin"
+  if curl --fail --location --silent --show-error --connect-timeout 10 --max-time 300 "$archive" |
+    tar -xzf - -C "$CACHE/$folder/bin" --strip-components=1 2>/dev/null &&
+    has_version "$CACHE/$folder/bin/wasm-bindgen" "$1"; then
+    touch "$CACHE/$folder/.ready"
+  else
+    say "That gave no wasm-bindgen $1 that runs here"
+  fi
+}
+
+# worker-build, and the tools that it calls. With --no-opt it needs no wasm-opt.
 need_worker_build() {
   local bindgen crate optimised=()
   bindgen=$(sed -n '/^name = "wasm-bindgen"$/{n;s/version = "\(.*\)"/\1/p;}' "$ROOT/Cargo.lock")
   need_rust
   need_node_modules
+  # Cloudflare publishes no build of it.
   use_crate worker-build $WORKER_BUILD worker-build --locked
+  download_wasm_bindgen "$bindgen"
   # wasm-bindgen spends its time in these crates, and is four times as fast with them at opt-level 1.
   for crate in walrus wasmparser wasm-encoder wasm-bindgen-cli-support hashbrown; do
     optimised+=(--config "profile.dev.package.$crate.opt-level=1")
