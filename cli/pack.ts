@@ -6,20 +6,28 @@ import { join } from "node:path";
 
 import { build } from "esbuild";
 
+import repository from "../package.json" with { type: "json" };
+
 const source = (path: string) => join(import.meta.dirname, "..", path);
 const packed = (path = "") => join(source("dist/package"), path);
 
 await rm(source("dist"), { recursive: true, force: true });
 const copies = {
-  "cli/package": "",
   "build/index.js": "worker/index.js",
   "build/index_bg.wasm": "worker/index_bg.wasm",
   "console/dist": "console",
   deploy: "deploy",
   docs: "docs",
+  examples: "examples",
   "README.md": "README.md",
 };
 for (const [from, to] of Object.entries(copies)) await cp(source(from), packed(to), { recursive: true });
+
+// For an install from git, npm reads `bin` and the peers before the build, so they are in the repository's package.json.
+const { name, version, description, type, bin, engines, peerDependencies, peerDependenciesMeta } = repository;
+const exports = { ".": { types: "./client/index.d.ts", default: "./client/index.js" } };
+const manifest = { name, version, description, type, bin, exports, engines, peerDependencies, peerDependenciesMeta };
+await writeFile(packed("package.json"), `${JSON.stringify(manifest, null, 2)}\n`);
 
 const config = (await readFile(source("wrangler.toml"), "utf8"))
   .replace(/^\[build\]\n(.+\n)+\n/m, "")

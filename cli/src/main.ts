@@ -1,7 +1,7 @@
 #!/usr/bin/env node
 // The command line: picks the command, and turns its errors into messages and exit codes.
 
-import manifest from "../package/package.json" with { type: "json" };
+import manifest from "../../package.json" with { type: "json" };
 import { UsageError, type Command } from "./command.ts";
 import { apply } from "./commands/apply.ts";
 import { config } from "./commands/config.ts";
