@@ -3,7 +3,7 @@ import { defineConfig, globalIgnores } from "eslint/config";
 import typescript from "typescript-eslint";
 
 export default defineConfig(globalIgnores(["**/dist", "build", "target", ".local", ".wrangler", "clients/typescript/src/schema.ts"]), {
-  files: ["**/*.ts", "**/*.tsx"],
+  files: ["**/*.ts", "**/*.mts", "**/*.tsx"],
   extends: [js.configs.recommended, typescript.configs.strictTypeChecked],
   languageOptions: { parserOptions: { projectService: true, tsconfigRootDir: import.meta.dirname } },
   rules: {

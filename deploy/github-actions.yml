@@ -1,7 +1,7 @@
 # Runs a repository's tests on your cluster. Copy it to .github/workflows/.
 #
 # The repository needs the variable EDGEPOOL_URL, edgepool's tarball at vendor/edgepool.tgz, and no secret. The pool's
-# image needs git and pytest. The workspace must trust the repository:
+# image needs pytest. The workspace must trust the repository:
 #
 #   edgepool trust create ci --issuer github --scope dispatch --claim "repository_id=$(gh api repos/OWNER/REPO --jq .id)"
 name: Tests on the cluster
@@ -25,14 +25,15 @@ jobs:
         with:
           node-version: 24
       - run: npm install --global ./vendor/edgepool.tgz
-      - name: Fetch the commit into a pod
-        env:
-          SOURCE: https://x-access-token:${{ github.token }}@github.com/${{ github.repository }}
+      - name: Test in a pod
         run: |
-          # shellcheck disable=SC2016 # The pod's shell expands these.
-          edgepool run --run "$RUN" --keep --label "commit=$GITHUB_SHA" --secret SOURCE --env GITHUB_SHA -- \
-            sh -c 'git init -q . && git fetch -q --depth=1 "$SOURCE" "$GITHUB_SHA" && git checkout -q FETCH_HEAD'
-      - run: edgepool run --run "$RUN" --timeout 1800 -- pytest -q
-      - name: Release the run, also after a failure or a cancellation
+          edgepool run --run "$RUN" --label "commit=$GITHUB_SHA" --timeout 1800 \
+            --upload . --download report.xml -- pytest -q --junitxml report.xml
+      - uses: actions/upload-artifact@v4
         if: always()
+        with:
+          name: report
+          path: report.xml
+      - name: Release the run, in case the cancellation killed edgepool
+        if: cancelled()
         run: edgepool release "$RUN"

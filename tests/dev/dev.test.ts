@@ -2,7 +2,7 @@
 
 import assert from "node:assert/strict";
 import { execFile } from "node:child_process";
-import { readFile } from "node:fs/promises";
+import { readFile, symlink } from "node:fs/promises";
 import { join } from "node:path";
 import { describe, test } from "node:test";
 import { promisify } from "node:util";
@@ -10,8 +10,9 @@ import { promisify } from "node:util";
 import { Edgepool } from "#client";
 
 import { kubectl, PYTHON_IMAGE } from "../../scripts/lib/dev/cluster.ts";
-import { Cleanup, ROOT } from "../../scripts/lib/dev/process.ts";
+import { Cleanup, ROOT, temporaryFolder } from "../../scripts/lib/dev/process.ts";
 import { startServer } from "../../scripts/lib/dev/server.ts";
+import { codeIn } from "../package/manual.ts";
 
 const DEV = join(ROOT, "scripts/dev");
 const run = promisify(execFile);
@@ -39,9 +40,11 @@ describe("scripts/dev", { timeout: 600_000 }, () => {
     assert.match(job.result?.outputTail ?? "", /^Linux cf-run-hello/);
     const pods = () => kubectl(["get", "pods", "--output=name", `--namespace=${printed(/namespace (\S+) of/)}`]);
     assert.match(await pods(), /cf-run-hello/);
-    const readme = await readFile(join(ROOT, "README.md"), "utf8");
-    const example = /^api\(\) [^`]*/m.exec(readme)?.[0] ?? assert.fail("the README has no example");
-    assert.match(await paste(example), /"jobId":"check".*"state":"done".*UTC/);
+    const cwd = await temporaryFolder(cleanup);
+    for (const name of [".local", "examples"]) await symlink(join(ROOT, name), join(cwd, name));
+    const [, tryIt = ""] = await codeIn("README.md", "Try it", "sh");
+    await run("bash", ["-ec", tryIt], { cwd, env: { PATH: "/usr/bin:/bin" } });
+    assert.match(await readFile(join(cwd, "report.tap"), "utf8"), /^ok - Two words$/m);
 
     // Nodes cannot pull from this Worker, so a pod starts only because scripts/dev has loaded the built-in harness.
     const demo = open(printed(/TOKEN='(\S+)'/));

@@ -14,6 +14,7 @@ export interface Installed {
   ) => Promise<{ stdout: string; stderr: string }>;
   start: (args: string[], more?: object) => { child: ChildProcessWithoutNullStreams };
   env: Record<string, string>;
+  folder: string;
   namespace: string;
   cleanup: Cleanup;
 }

@@ -16,13 +16,15 @@ import { HARNESS_IMAGE, kubectl } from "../../scripts/lib/dev/cluster.ts";
 import { Cleanup, ROOT, temporaryFolder } from "../../scripts/lib/dev/process.ts";
 import { startServer } from "../../scripts/lib/dev/server.ts";
 import { testBuiltinHarness } from "./builtin.ts";
+import { testGuides } from "./guides.ts";
 import { testOperating } from "./operating.ts";
+import { testPrepare } from "./prepare.ts";
 
 const exec = promisify(execFile);
 const cleanup = new Cleanup();
 const namespace = `package-${Date.now()}`;
 const env: Record<string, string> = {};
-let folder = "";
+const folder = await temporaryFolder(cleanup);
 
 function start(args: string[], more = {}) {
   const child = spawn(join(folder, "node_modules/.bin/edgepool"), args, { cwd: folder, env: { ...env, ...more } });
@@ -51,7 +53,6 @@ async function until(holds: () => Promise<boolean>) {
 }
 
 async function install() {
-  folder = await temporaryFolder(cleanup);
   // PATH holds only these programs, so the package cannot depend on cargo or on the checkout.
   const bin = join(await temporaryFolder(cleanup), "bin");
   await mkdir(bin);
@@ -61,10 +62,12 @@ async function install() {
   }
   const tarball = (await exec(join(ROOT, "scripts/package"))).stdout.trim();
   const { devDependencies } = JSON.parse(await readFile(join(ROOT, "package.json"), "utf8")) as {
-    devDependencies: { wrangler: string };
+    devDependencies: Record<string, string>;
   };
   await writeFile(join(folder, "package.json"), "{}");
-  const npm = ["install", "--prefer-offline", tarball, `wrangler@${devDependencies.wrangler}`];
+  const forExamples = ["@modelcontextprotocol/server", "@modelcontextprotocol/client", "zod", "esbuild"];
+  const others = ["wrangler", ...forExamples].map((name) => `${name}@${devDependencies[name] ?? ""}`);
+  const npm = ["install", "--prefer-offline", tarball, ...others];
   await exec("npm", npm, { cwd: folder, env: { ...process.env, PATH: bin } });
   const quiet = { WRANGLER_SEND_METRICS: "false", CLOUDFLARE_CF_FETCH_ENABLED: "false", WRANGLER_HIDE_BANNER: "true" };
   Object.assign(env, { PATH: bin, HOME: folder, npm_config_update_notifier: "false", ...quiet });
@@ -80,7 +83,9 @@ async function serve() {
   // The tests' issuer and webhook receiver are on this machine.
   const local = ["--var=RUNNERS_ALLOW_HTTP_URLS:true", "--var=RUNNERS_ALLOW_URL_HOSTS:127.0.0.1"];
   const options = { cwd: folder, env: { ...env, NODE_EXTRA_CA_CERTS: join(folder, "ca.pem") } };
-  const { address } = await startServer(cleanup, [...dev, ...local], /Ready on (http:\S+)\s/, options);
+  // The browser app gets any free port.
+  const cors = "--var=CORS_ALLOWED_ORIGINS:*";
+  const { address } = await startServer(cleanup, [...dev, ...local, cors], /Ready on (http:\S+)\s/, options);
   const { ADMIN_TOKEN } = parseEnv(await readFile(join(folder, ".dev.vars"), "utf8"));
   Object.assign(env, { EDGEPOOL_URL: address, EDGEPOOL_TOKEN: ADMIN_TOKEN, EDGEPOOL_WORKSPACE: "ci" });
 }
@@ -99,7 +104,9 @@ describe("the package", { timeout: 600_000, concurrency: 4 }, () => {
     assert.match((await edgepool(0, [...connect, "--setup"])).stdout, /^ok +reach: .*\nok +identity/);
   });
 
-  const installed = { edgepool, start, env, namespace, cleanup };
+  const installed = { edgepool, start, env, folder, namespace, cleanup };
+  testGuides(installed);
+  testPrepare(installed);
   testBuiltinHarness(installed);
   testOperating(installed);
 

@@ -2,7 +2,7 @@
 
 import { once } from "node:events";
 import { existsSync } from "node:fs";
-import { appendFile, readFile } from "node:fs/promises";
+import { appendFile, mkdir, readFile, rm, symlink, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { parseArgs, parseEnv } from "node:util";
 
@@ -68,6 +68,20 @@ async function loadBuiltinHarness(cleanup: Cleanup, url: string): Promise<void> 
   await loadImage(archive);
 }
 
+/** The shell gets this Node.js too, which may be the one in the cache. */
+async function writeShellSetUp(cleanup: Cleanup, url: string, token: string): Promise<void> {
+  const quoted = (text: string) => `'${text.replaceAll("'", "'\\''")}'`;
+  const bin = await temporaryFolder(cleanup);
+  await symlink(join(ROOT, "cli.js"), join(bin, "edgepool"));
+  await symlink(process.execPath, join(bin, "node"));
+  const script = `export URL=${url} TOKEN=${quoted(token)} PATH=${quoted(bin)}:"$PATH"
+export EDGEPOOL_URL="$URL" EDGEPOOL_TOKEN="$TOKEN" EDGEPOOL_WORKSPACE=${WORKSPACE}
+`;
+  await mkdir(join(ROOT, ".local"), { recursive: true });
+  await writeFile(join(ROOT, ".local/env"), script, { mode: 0o600 });
+  cleanup.add(() => rm(join(ROOT, ".local/env"), { force: true }));
+}
+
 function instructions(url: string, token: string, link: string): string {
   const curl = `curl -sS -w '\\n' -H "Authorization: Bearer $TOKEN"`;
   const jobs = `$URL/workspaces/${WORKSPACE}/jobs`;
@@ -77,7 +91,12 @@ function instructions(url: string, token: string, link: string): string {
 
 The link works once. After that, or to see other workspaces, sign in with the TOKEN below.
 
-In another terminal, run a job and wait for its result:
+In another terminal, in ${ROOT}, run a job:
+
+  source .local/env
+  edgepool run -- uname -a
+
+Or do the same over HTTP:
 
   export URL=${url} TOKEN='${token}'
   ${curl} "${jobs}" -H "Content-Type: application/json" -d '{"jobId": "hello", "kind": "exec", "spec": {"command": ["uname", "-a"]}}'
@@ -105,6 +124,7 @@ async function serve(cleanup: Cleanup): Promise<void> {
   if (options.once) return;
 
   if (!harness) await loadBuiltinHarness(cleanup, worker.address);
+  await writeShellSetUp(cleanup, worker.address, vars.ADMIN_TOKEN);
   const link = await workspace.createSignInCode({ ttlSeconds: LINK_SECONDS }, { signal: interruption.signal });
   console.log(instructions(worker.address, vars.ADMIN_TOKEN, link.url));
   worker.follow();
