@@ -1,3 +1,5 @@
+// Tokens: making and revoking them, and what the console offers to each.
+
 import assert from "node:assert/strict";
 import { readFile } from "node:fs/promises";
 import { join } from "node:path";
@@ -39,22 +41,19 @@ export function accessTests(deployment: Deployment): void {
     await see(holder, "Your token opens this workspace only");
     await holder.getByRole("link", { name: "shared" }).click();
 
-    await press(page, "Revoke token viewer");
-    await press(page.getByRole("dialog"), "Revoke");
+    await confirm(page, "Revoke", "token viewer");
     await see(holder, "You were signed out");
     assert.equal(await holder.evaluate(() => sessionStorage.length), 0);
 
     await page.getByRole("link", { name: /change workspace/ }).click();
-    await press(page, "Delete workspace shared");
-    await press(page.getByRole("dialog"), "Delete");
+    await confirm(page, "Delete", "workspace shared");
     await page.getByRole("row", { name: /shared/ }).waitFor({ state: "detached" });
     await assert.rejects(admin.workspace("shared").get(), { status: 404 });
   });
 
   test("a new token comes with E2B's variables, if it may dispatch", async (context) => {
     await admin.workspace("sandboxes").create();
-    const page = await deployment.signedIn(context, "sandboxes");
-    await page.getByRole("link", { name: "Tokens" }).click();
+    const page = await deployment.visit(context, "sandboxes/tokens");
     const create = async (scope: string) => {
       await press(page, "New token");
       await fill(page, { Name: scope });

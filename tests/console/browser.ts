@@ -27,7 +27,8 @@ export function launch(): Promise<Browser> {
 export async function newPage(browser: Browser, context: TestContext): Promise<Page> {
   const profile = await browser.newContext({ viewport: DESKTOP, locale: "en-GB", reducedMotion: "reduce" });
   const errors: string[] = [];
-  profile.setDefaultTimeout(90_000);
+  // One step may wait for several pods to start, on a machine that is also compiling.
+  profile.setDefaultTimeout(240_000);
   profile.on("weberror", (error) => errors.push(String(error.error())));
   profile.on("console", (message) => {
     if (/Content Security Policy|Trusted/.test(message.text())) errors.push(message.text());

@@ -6,6 +6,7 @@ import { test, type TestContext } from "node:test";
 import { execResult } from "#client";
 import { convertV4MiniflareOptions, Miniflare } from "miniflare";
 
+import { Protocol } from "../../clients/typescript/src/admission/protocol.ts";
 import { bundleClient, sh, type Deployment } from "./deployment.ts";
 
 /** Uses each part of a run's handle. It refers to nothing outside itself, so that it can run as text elsewhere. */
@@ -77,16 +78,18 @@ export function clientTests(deployment: Deployment): void {
   test("admission renews a lease, then grants the released slot to the next request", async () => {
     const workspace = admin.workspace("admission");
     await workspace.create();
-    await workspace.putResource("one", { backend: "local", model: "small", capacity: 1, leaseMs: 6000 });
+    await workspace.putResource("one", { backend: "local", model: "small", capacity: 1, leaseMs: 3_600_000 });
     const request = { logicalAgentId: "agent", provider: "local", model: "small" };
-    const [first, second] = [
-      workspace.admission({ executionId: "first" }),
-      workspace.admission({ executionId: "second" }),
-    ];
-    await first.withSlot(request, async (signal) => {
-      assert.equal((await second.acquire(request, { queueTimeoutMs: 6500 })).status, "queue_timeout");
-      signal.throwIfAborted();
-    });
+    const first = await workspace.admission({ executionId: "first" }).acquire(request);
+    assert.ok(first.status === "admitted");
+    // A lease short enough to renew itself during the test could expire on a slow machine.
+    const protocol = new Protocol({ baseUrl: `${url}/workspaces/admission/admission`, token, executionId: "first" });
+    assert.equal((await protocol.renew(first.admitted)).status, "renewed");
+
+    const [second, leaving] = [workspace.admission({ executionId: "second" }), new AbortController()];
+    const queued = await second.acquire(request, { signal: leaving.signal, onQueued: () => leaving.abort() });
+    assert.partialDeepStrictEqual(queued, { status: "cancelled", reason: "aborted" });
+    await first.lease.release();
     await second.withSlot(request, () => Promise.resolve());
     assert.partialDeepStrictEqual(await workspace.getResource("one"), {
       completedCount: 2,

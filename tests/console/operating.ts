@@ -3,15 +3,15 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 
-import { checkPage, confirm, fill, follow, press, see, seeFieldError } from "./browser.ts";
+import { until } from "../../benches/lib/measure.ts";
+import { checkPage, confirm, field, fill, follow, press, see, seeFieldError } from "./browser.ts";
 import { sh, type Deployment } from "./deployment.ts";
 
 export function operatingTests(deployment: Deployment): void {
   test("saving over someone else's change is refused, until the form has their settings", async (context) => {
     const workspace = await deployment.connected("contested");
     const config = async () => (await workspace.getConnection()).connection?.config;
-    const page = await deployment.signedIn(context, "contested");
-    await page.getByRole("link", { name: "Pool", exact: true }).click();
+    const page = await deployment.visit(context, "contested/pool");
     await press(page, "Edit");
     await fill(page, { Name: "Mine" });
     await workspace.patchConnection({ config: { kubernetes: { maxRuns: 9 } } });
@@ -21,7 +21,7 @@ export function operatingTests(deployment: Deployment): void {
     assert.partialDeepStrictEqual(await config(), { kubernetes: { label: "Local cluster", maxRuns: 9 } });
 
     await press(page, "Load the current settings");
-    await page.getByRole("alert").waitFor({ state: "detached" });
+    await until("the form to be replaced", async () => (await field(page, "Name").inputValue()) === "Local cluster");
     await fill(page, { Name: "Mine" });
     await press(page, "Save");
     await see(page, "The test passed");
@@ -32,8 +32,7 @@ export function operatingTests(deployment: Deployment): void {
   test("a secret that fails its test replaces a working one only on request", async (context) => {
     const workspace = await deployment.connected("rotated");
     const works = async () => (await workspace.testConnection({ stored: true })).ok;
-    const page = await deployment.signedIn(context, "rotated");
-    await page.getByRole("link", { name: "Pool", exact: true }).click();
+    const page = await deployment.visit(context, "rotated/pool");
     await press(page, "Rotate secrets");
     await page.keyboard.type("wrong\n");
     await see(page.getByRole("dialog").getByRole("listitem").filter({ hasText: "Failed:" }), /token/);
@@ -48,8 +47,7 @@ export function operatingTests(deployment: Deployment): void {
 
   test("a token gets a share, its excess says so, and a drain is begun, shown and ended", async (context) => {
     const workspace = await deployment.connected("drained");
-    const page = await deployment.signedIn(context, "drained");
-    await page.getByRole("link", { name: "Tokens" }).click();
+    const page = await deployment.visit(context, "drained/tokens");
     await press(page, "New token");
     await page.getByText("Limit its share of the pool").click();
     await fill(page, { Name: "ci", "Runs at once": "one", "Highest priority": "-5" });
@@ -64,7 +62,7 @@ export function operatingTests(deployment: Deployment): void {
 
     await ci.runJob(sh("first", "first", "true"));
     await ci.dispatch(sh("second", "second", "true"));
-    await page.getByRole("link", { name: "Overview" }).click();
+    await follow(page, "Overview");
     await see(page, "Waiting for a slot of its caller's share");
     await follow(page, "Drain");
     await see(page, "The pool takes new runs");

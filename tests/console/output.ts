@@ -124,10 +124,9 @@ export function outputTests(deployment: Deployment): void {
     await screenOf(page).getByText(/^100$/).waitFor({ state: "detached" });
     await press(page, "Go to the start");
     await see(screenOf(page), /^1$/);
-    const before = await rowsOf(page);
     await workspace.run("run").files.write("go", "");
     await see(page, "12,000 lines so far");
-    assert.deepEqual(await rowsOf(page), before);
+    await see(screenOf(page), /^12345678910.*262728$/);
     await swipeUp(page);
     await screenOf(page).getByText(/^1$/).waitFor({ state: "detached" });
     await press(page, "Go to the end");
@@ -140,6 +139,8 @@ export function outputTests(deployment: Deployment): void {
     await see(page.locator("main > header"), "Released");
     await page.getByRole("button", { name: /flood/, expanded: false }).click();
     await see(page, /MiB of this output is missing/);
+    // Until the rest has come, the mark is at the end, where the view would follow new lines.
+    await see(page, /\d lines$/);
     await search(page, "missing");
     await see(screenOf(page), /is missing here/);
     await workspace.delete();

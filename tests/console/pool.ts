@@ -1,3 +1,5 @@
+// Connecting a pool of each kind, and testing the connection.
+
 import assert from "node:assert/strict";
 import { readFile } from "node:fs/promises";
 import { join } from "node:path";
@@ -5,7 +7,7 @@ import { test, type TestContext } from "node:test";
 
 import { HARNESS_IMAGE, kubectl } from "../../scripts/lib/dev/cluster.ts";
 import { ROOT } from "../../scripts/lib/dev/process.ts";
-import { field, fill, checkPage, press, screenOf, see, seeNo, seeFieldError } from "./browser.ts";
+import { checkPage, confirm, field, fill, follow, press, screenOf, see, seeFieldError, seeNo } from "./browser.ts";
 import type { Deployment } from "./deployment.ts";
 
 export async function journey(deployment: Deployment, context: TestContext): Promise<void> {
@@ -79,7 +81,7 @@ export function poolTests(deployment: Deployment): void {
     const page = await deployment.signedIn(context, "refused");
     await see(page, "No pool is connected");
     await checkPage(page, "overview-empty");
-    await page.getByRole("link", { name: "Connect a pool" }).click();
+    await follow(page, "Connect a pool");
     await fill(page, {
       Name: "CI",
       "API server URL": namespace.apiServerUrl,
@@ -107,8 +109,7 @@ export function poolTests(deployment: Deployment): void {
   test("an EKS kubeconfig fills in the EKS form, which asks for AWS keys and stores them", async (context) => {
     const workspace = admin.workspace("eks");
     await workspace.create();
-    const page = await deployment.signedIn(context, "eks");
-    await page.getByRole("link", { name: "Pool", exact: true }).click();
+    const page = await deployment.visit(context, "eks/pool");
     await fill(page, { Kubeconfig: await readFile(join(ROOT, "tests/fixtures/kubeconfigs/eks.yaml"), "utf8") });
     await press(page, "Fill in the form");
     await page.getByRole("radio", { name: "AWS EKS", checked: true }).waitFor({ state: "attached" });
@@ -138,8 +139,7 @@ export function poolTests(deployment: Deployment): void {
   test("GKE and AKS kubeconfigs fill in their forms, and a key that is not a key file is explained", async (context) => {
     const workspace = admin.workspace("clouds");
     await workspace.create();
-    const page = await deployment.signedIn(context, "clouds");
-    await page.getByRole("link", { name: "Pool", exact: true }).click();
+    const page = await deployment.visit(context, "clouds/pool");
     const adopt = async (file: string, kind: string) => {
       await fill(page, { Kubeconfig: await readFile(join(ROOT, "tests/fixtures/kubeconfigs", file), "utf8") });
       await press(page, "Fill in the form");
@@ -166,7 +166,7 @@ export function poolTests(deployment: Deployment): void {
     const workspace = await deployment.connected("edited", { maxRuns: 7 }, shortLived.trim());
     const page = await deployment.signedIn(context, "edited");
     await see(page, /The cluster token expires in/);
-    await page.getByRole("link", { name: "Rotate the secret" }).click();
+    await follow(page, "Rotate the secret");
     await press(page, "Edit");
     await fill(page, { Name: "Renamed" });
     await checkPage(page, "edit");
@@ -183,16 +183,14 @@ export function poolTests(deployment: Deployment): void {
     await see(page, "The test passed");
     assert.equal((await workspace.stats()).tokenExpiresAt, undefined);
 
-    await press(page, "Disconnect Renamed");
-    await press(page.getByRole("dialog"), "Disconnect");
+    await confirm(page, "Disconnect", "Renamed");
     await see(page, "Connect a pool");
     assert.equal((await workspace.getConnection()).connection, null);
   });
 
   test("the manifest editor shows an error with its path, and asks for the secrets that it names", async (context) => {
     await admin.workspace("manifest").create();
-    const page = await deployment.signedIn(context, "manifest");
-    await page.getByRole("link", { name: "Pool", exact: true }).click();
+    const page = await deployment.visit(context, "manifest/pool");
     await page.getByLabel("HTTP manifest pool").check();
     const example = await field(page, "Manifest").inputValue();
     const manifest = example.replace("https://pool.example.com", deployment.otherSite).replace("apiToken", "poolKey");

@@ -1,3 +1,5 @@
+// The list of runs, and a run's page.
+
 import assert from "node:assert/strict";
 import { test } from "node:test";
 
@@ -8,8 +10,7 @@ import { startRelay } from "./relay.ts";
 export function runTests(deployment: Deployment): void {
   test("a run shows its live output, why it waits, and can be stopped and released", async (context) => {
     const workspace = await deployment.connected("busy", { maxRuns: 1 });
-    const page = await deployment.signedIn(context, "busy");
-    await page.getByRole("link", { name: "Runs", exact: true }).click();
+    const page = await deployment.visit(context, "busy/runs");
     await see(page, "No runs yet");
     await workspace.dispatch(
       sh("holder", "hold", "echo one; until [ -e go ]; do sleep 0.1; done; echo two; sleep 600"),
@@ -17,7 +18,7 @@ export function runTests(deployment: Deployment): void {
     await workspace.dispatch(sh("waiter", "wait", "true"));
     await see(page.getByRole("row", { name: /waiter/ }), "number 1 in the queue");
     await checkPage(page, "runs");
-    await page.getByRole("link", { name: "waiter" }).click();
+    await follow(page, "waiter");
     await see(page.getByRole("status"), "Waiting for a slot, number 1 in the queue");
     await checkPage(page, "run-waiting");
 
@@ -34,7 +35,7 @@ export function runTests(deployment: Deployment): void {
 
     await workspace.replaceSecrets({ secrets: { apiToken: "refused" } });
     await workspace.releaseRun("waiter");
-    await page.getByRole("link", { name: "Overview" }).click();
+    await follow(page, "Overview");
     await see(page.getByRole("alert"), "1 pod should have been deleted by now");
     await checkPage(page, "overview-overdue");
     await workspace.replaceSecrets({ secrets: { apiToken: deployment.namespace.token } });
@@ -51,15 +52,18 @@ export function runTests(deployment: Deployment): void {
     ];
     const workspace = await deployment.connected("hungry", { command, resources: { limits: { memory: "32Mi" } } });
     await workspace.putResource("gpu", { backend: "local", model: "small", capacity: 4 });
-    await workspace.dispatch(sh("greedy", "eat", "echo eating; sleep 1; touch grow; sleep 600"));
-    const page = await deployment.signedIn(context, "hungry", undefined, "greedy");
+    await workspace.dispatch(sh("greedy", "eat", "echo eating; sleep 600"));
+    const page = await deployment.visit(context, "hungry/runs/greedy");
+    await see(screenOf(page), "eating");
+    // The pod may die before it answers.
+    await Promise.allSettled([workspace.run("greedy").files.write("grow", "")]);
     await see(page.getByRole("alert"), /OOMKilled/);
     await see(page.getByRole("alert"), /32Mi/);
     await see(page, "the end of the output may be missing");
     await see(page.getByRole("group", { name: "The end of its pod's log" }), /eating/);
     await checkPage(page, "run-oom");
 
-    await page.getByRole("link", { name: "Overview" }).click();
+    await follow(page, "Overview");
     await see(page.getByRole("region", { name: "Failures in 24 h" }), /OOMKilled\s*1 job/);
     await see(page.getByRole("row", { name: /gpu/ }), "0 of 4");
     assert.equal(await page.getByRole("region", { name: "Start times" }).locator("circle").count(), 1);

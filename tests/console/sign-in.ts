@@ -1,10 +1,12 @@
+// Signing in by a one-time link, and through Cloudflare Access.
+
 import assert from "node:assert/strict";
 import { test } from "node:test";
 
 import { until } from "../../benches/lib/measure.ts";
 import { Cleanup } from "../../scripts/lib/dev/process.ts";
 import { newKey, startIssuer } from "../operating/issuer.ts";
-import { checkPage, confirm, fill, press, see, seeFieldError } from "./browser.ts";
+import { checkPage, confirm, fill, follow, press, see, seeFieldError } from "./browser.ts";
 import type { Deployment } from "./deployment.ts";
 
 const ACCESS_BUTTON = "Sign in with Cloudflare Access";
@@ -86,7 +88,7 @@ export function signInTests(deployment: Deployment): void {
     await see(manager.getByRole("region", { name: "staff" }), "email is *@example.com");
     await checkPage(manager, "trusts");
     await press(page, ACCESS_BUTTON);
-    await page.getByRole("link", { name: "Tokens" }).click();
+    await follow(page, "Tokens");
     await see(page.getByRole("row", { name: /ada@example\.com/ }), "manage");
 
     await confirm(manager, "Delete", "trust staff");
