@@ -12,7 +12,7 @@ import {
 } from "./lib/session.ts";
 import { SignIn } from "./pages/sign-in.tsx";
 import { Workspaces } from "./pages/workspaces/page.tsx";
-import { TopBar } from "./shell.tsx";
+import { TopBar } from "./top-bar.tsx";
 import { UnattendedRequests } from "./ui/unattended.tsx";
 import { WorkspaceFrame } from "./workspace.tsx";
 

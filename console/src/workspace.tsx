@@ -16,7 +16,7 @@ import { Runs } from "./pages/runs/page.tsx";
 import { Tokens } from "./pages/tokens/page.tsx";
 import { Trusts } from "./pages/trusts/page.tsx";
 import { Webhooks } from "./pages/webhooks/page.tsx";
-import { TopBar } from "./shell.tsx";
+import { TopBar } from "./top-bar.tsx";
 import { Await } from "./ui/feedback.tsx";
 import { Page, Tabs } from "./ui/layout.tsx";
 
@@ -37,7 +37,7 @@ const SECTIONS: Section[] = [
   { name: "tokens", title: "Tokens", needs: "manage", Content: Tokens },
   { name: "trusts", title: "Trusts", needs: "manage", Content: Trusts },
   { name: "webhooks", title: "Webhooks", needs: "manage", Content: Webhooks },
-  { name: "e2b", title: "E2B", needs: "dispatch", Content: E2b },
+  { name: "e2b", title: "E2B", needs: "createSandboxes", Content: E2b },
 ];
 
 const NEEDED: Record<Permission, string> = {
@@ -45,6 +45,7 @@ const NEEDED: Record<Permission, string> = {
   readEvents: "the scope read",
   readPool: "the scope read, and no pin to a run",
   dispatch: "the scope dispatch",
+  createSandboxes: "the scope dispatch, and no pin to a run",
   manage: "the scope manage",
 };
 

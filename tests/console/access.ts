@@ -128,7 +128,7 @@ export function accessTests(deployment: Deployment): void {
     const pin = await workspace.createToken({ name: "guest", scopes: ["dispatch"], runId: "mine", jobIdPrefix: "g-" });
     const guest = await deployment.signedIn(context, "limited", pin.token);
     await see(guest, "Signed in as guest (dispatch; only run mine)");
-    assert.deepEqual(await offered(guest), ["Overview", "Runs", "E2B"]);
+    assert.deepEqual(await offered(guest), ["Overview", "Runs"]);
     await press(guest, "Run a command");
     assert.equal(await guest.getByLabel("Run id").count(), 0);
     await guest.keyboard.type("true");

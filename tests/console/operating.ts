@@ -63,7 +63,7 @@ export function operatingTests(deployment: Deployment): void {
     await ci.runJob(sh("first", "first", "true"));
     await ci.dispatch(sh("second", "second", "true"));
     await follow(page, "Overview");
-    await see(page, "Waiting for a slot of its caller's share");
+    await see(page, "Waiting for its caller's other runs to end");
     await follow(page, "Drain");
     await see(page, "The pool takes new runs");
     await confirm(page, "Drain", "the pool");

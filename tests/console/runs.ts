@@ -3,6 +3,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 
+import { HARNESS_IMAGE } from "../../scripts/lib/dev/cluster.ts";
 import { checkPage, confirm, follow, press, screenOf, see, seeNo } from "./browser.ts";
 import { sh, type Deployment } from "./deployment.ts";
 import { startRelay } from "./relay.ts";
@@ -151,10 +152,14 @@ export function runTests(deployment: Deployment): void {
     await workspace.delete();
   });
 
-  test("a link opens any job of a long run, and earlier jobs can be listed", async (context) => {
-    const workspace = await deployment.connected("lengthy");
+  test("a long run opens at its failed job or at a linked one, and earlier jobs can be listed", async (context) => {
+    const workspace = await deployment.connected("lengthy", { imageVariants: { other: HARNESS_IMAGE } });
+    await workspace.runJob(sh("run", "failed", "false"));
+    // These need a second pod, so the drain keeps them in the queue.
     await workspace.drain();
-    for (let number = 1; number <= 53; number++) await workspace.dispatch(sh("run", `j${number}`, "true"));
+    for (let number = 1; number <= 52; number++) {
+      await workspace.dispatch({ ...sh("run", `j${number}`, "true"), options: { image: "other" } });
+    }
     const page = await deployment.visit(context, "lengthy/runs/run");
     const seeOpen = (jobId: string) =>
       page.waitForFunction((jobId) => {
@@ -163,9 +168,11 @@ export function runTests(deployment: Deployment): void {
           ?.getBoundingClientRect().top;
         return top !== undefined && top > -1 && top < innerHeight;
       }, jobId);
-    await seeOpen("j53");
-    await page.goto(`${page.url()}?job=j2`);
-    await seeOpen("j2");
+    await seeOpen("failed");
+    for (const jobId of ["j52", "j2"]) {
+      await page.goto(`${deployment.url}/#/lengthy/runs/run?job=${jobId}`);
+      await seeOpen(jobId);
+    }
     await press(page, "Show earlier jobs");
     await see(page, /^j1$/);
     assert.equal(await page.getByRole("region", { name: /^Job / }).count(), 53);

@@ -4,23 +4,27 @@ import type { Identity, Scope } from "#client";
 import { createContext } from "preact";
 import { useContext } from "preact/hooks";
 
-export type Permission = "readRuns" | "readEvents" | "readPool" | "dispatch" | "manage";
+export type Permission = "readRuns" | "readEvents" | "readPool" | "dispatch" | "createSandboxes" | "manage";
 
 export interface Rights {
   identity: Identity;
   may: Record<Permission, boolean>;
 }
 
-export function rightsOf(identity: Identity): Rights {
-  const has = (scope: Scope) => identity.scopes.includes(scope) || identity.scopes.includes("manage");
-  const may = {
+export function permissionsOf({ scopes, runId }: Pick<Identity, "scopes" | "runId">): Rights["may"] {
+  const has = (scope: Scope) => scopes.includes(scope) || scopes.includes("manage");
+  return {
     readRuns: has("read") || has("dispatch"),
     readEvents: has("read"),
-    readPool: has("read") && identity.runId === undefined,
+    readPool: has("read") && runId === undefined,
     dispatch: has("dispatch"),
+    createSandboxes: has("dispatch") && runId === undefined,
     manage: has("manage"),
   };
-  return { identity, may };
+}
+
+export function rightsOf(identity: Identity): Rights {
+  return { identity, may: permissionsOf(identity) };
 }
 
 export const RightsContext = createContext(rightsOf({ id: "", name: "", isAdmin: false, scopes: [] }));

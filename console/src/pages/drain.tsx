@@ -44,7 +44,7 @@ export function DrainPage({ workspace }: { workspace: Workspace }) {
   return (
     <Page
       title="Drain"
-      lead="Empty the pool before work on its cluster, without cutting a job short."
+      lead="Empty the pool before work on its cluster, without interrupting jobs."
       actions={may.manage && loaded.data && action}
     >
       {ending.error !== undefined && <Failure error={ending.error} />}

@@ -5,7 +5,7 @@ import { useAction } from "../lib/action.ts";
 import { InputError } from "../lib/issues.ts";
 import { href } from "../lib/route.ts";
 import { connect, exchange, type Session } from "../lib/session.ts";
-import { Brand } from "../shell.tsx";
+import { Brand } from "../top-bar.tsx";
 import { Button } from "../ui/button.tsx";
 import { Failure, Notice } from "../ui/feedback.tsx";
 import { CheckField, Form, TextField } from "../ui/form.tsx";

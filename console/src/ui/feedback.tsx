@@ -59,6 +59,10 @@ function Remedy({ error: { reason, remedy } }: { error: ApiError }) {
       return <a href={href()}>Choose or create a workspace</a>;
     case "unknown_run":
       return <a href={href(workspace, "runs")}>See the runs that are kept</a>;
+    case "pod_unreachable":
+      return may.manage ? <a href={href(workspace, "pool")}>Test the connection</a> : null;
+    case "run_paused":
+      return "Resume the run first.";
     case "precondition_failed":
       return "Someone else has changed the connection. Close this, look at their change, and try again.";
     default:

@@ -1,5 +1,5 @@
 import type { ComponentChildren } from "preact";
-import { useEffect, useRef } from "preact/hooks";
+import { useLayoutEffect, useRef } from "preact/hooks";
 
 import { relative } from "../lib/format.ts";
 import { useNow } from "../lib/hooks.ts";
@@ -20,7 +20,7 @@ export function Page({
   children,
 }: Titled & { badge?: ComponentChildren; lead?: ComponentChildren }) {
   const heading = useRef<HTMLHeadingElement>(null);
-  useEffect(() => {
+  useLayoutEffect(() => {
     document.title = `${title} · edgepool`;
     // Move the focus to the heading, so that screen readers and Tab start from the top, as after a page load.
     heading.current?.focus({ preventScroll: true });

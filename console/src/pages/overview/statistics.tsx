@@ -70,7 +70,7 @@ export function StartTimes({ times: { p50Ms = 0, p99Ms = 0, recent } }: { times:
         <StartPlot starts={recent} />
       ) : (
         <Empty title="No pod has started yet">
-          Each start is plotted here, from its slot to its harness's first answer.
+          This plots how long each pod takes from getting a slot to being ready.
         </Empty>
       )}
     </Card>

@@ -62,7 +62,7 @@ export function Warnings({ workspaceId, stats }: { workspaceId: string; stats: S
       {secretsKey.sealedWithOtherKeys > 0 && (
         <Notice
           tone="warn"
-          title={`${plural(secretsKey.sealedWithOtherKeys, "value")} still sealed with an earlier key`}
+          title={`${plural(secretsKey.sealedWithOtherKeys, "value")} still encrypted with an earlier key`}
         >
           <span>
             Keep that key in <code>SECRETS_KEY</code> until this notice is gone.

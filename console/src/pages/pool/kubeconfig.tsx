@@ -65,7 +65,7 @@ export function Kubeconfig({
           />
         )}
       </Form>
-      {found && <Findings found={found} />}
+      {found && <Advice found={found} />}
     </Card>
   );
 }
@@ -78,7 +78,7 @@ async function contextsIn(kubeconfig: string): Promise<string[]> {
   return contexts.flatMap((context) => context?.name ?? []);
 }
 
-function Findings({ found: { context, problems, notices } }: { found: KubeconfigImport }) {
+function Advice({ found: { context, problems, notices } }: { found: KubeconfigImport }) {
   // Problems often share a remedy. Show each remedy once.
   const remedies = [...new Set(problems.map(({ remedy }) => remedy))];
   return (

@@ -11,7 +11,7 @@ export const RECORD_COMMANDS: FormField = {
   key: "recordCommands",
   type: "checkbox",
   label: "Record each job's command",
-  help: "It is stored sealed, with its secrets masked, and is hidden from tokens that only read.",
+  help: "It is stored encrypted, with its secrets masked, and is hidden from tokens that only read.",
 };
 
 export const LIMITS: FormField[] = [

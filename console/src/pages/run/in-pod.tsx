@@ -61,7 +61,7 @@ function NoPod({ run }: { run: Run }) {
   return (
     <Card flush>
       {run.phase === "Paused" ? (
-        <Empty title="The run is paused">Its files are kept. Resume it to get at them.</Empty>
+        <Empty title="The run is paused">Its files are kept. Resume it to use them.</Empty>
       ) : hasLostFiles(run) ? (
         <Empty title="The run's pod is gone">Its files went with it. Its jobs' output is kept.</Empty>
       ) : (

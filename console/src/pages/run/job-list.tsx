@@ -58,7 +58,7 @@ export function JobList({
           </h2>
           {may.dispatch && !hasEnded(job) && !isStopping && (
             <Confirm verb="Stop" subject={`job ${jobId}`} quiet onConfirm={() => stop(jobId)}>
-              Its harness is told to end it. If that takes too long, the pod is deleted.
+              The job is told to stop. If it has not after 15 s, its pod is deleted.
             </Confirm>
           )}
         </header>

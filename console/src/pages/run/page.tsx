@@ -10,7 +10,7 @@ import { href, withQuery } from "../../lib/route.ts";
 import { Await, WarningList } from "../../ui/feedback.tsx";
 import { Facts, Page, Tabs, Time } from "../../ui/layout.tsx";
 import { EventList } from "../events/list.tsx";
-import { PhaseBadge, StateBadge, WaitingNotice } from "../runs/status.tsx";
+import { hasFailed, PhaseBadge, StateBadge, WaitingNotice } from "../runs/status.tsx";
 import { Caller, Labels } from "../runs/table.tsx";
 import { RunActions } from "./actions.tsx";
 import { InPod, POD_TABS } from "./in-pod.tsx";
@@ -42,9 +42,10 @@ async function read({ workspace, runId, query }: Props, pages: number, signal: A
     const { jobs, nextCursor } = await workspace.listJobs({ ...page, runId }, { signal });
     return { rows: jobs, nextCursor };
   });
-  const linked = query.get("job");
-  if (hasMore && linked && !rows.some(({ jobId }) => jobId === linked)) {
-    const job = await workspace.getJob(linked, {}, { signal }).catch(unlessMissing);
+  // The job that the page opens may be older than those listed.
+  const opened = query.get("job") ?? run.jobs.findLast(hasFailed)?.jobId;
+  if (hasMore && opened && !rows.some(({ jobId }) => jobId === opened)) {
+    const job = await workspace.getJob(opened, {}, { signal }).catch(unlessMissing);
     if (job?.runId === runId) rows.push(job);
   }
   return { run, jobs: rows.reverse(), hasEarlier: hasMore };
@@ -86,7 +87,7 @@ function Summary({ workspaceId, run }: { workspaceId: string; run: Run }) {
         Started: <Time at={run.createdAt} />,
         By: run.createdBy && <Caller workspaceId={workspaceId} run={run} />,
         Lasted: run.endedAt && duration(run.endedAt - run.createdAt),
-        "Idles out": run.idleExpiresAt && <Time at={run.idleExpiresAt} />,
+        "Idle timeout": run.idleExpiresAt && <Time at={run.idleExpiresAt} />,
         Expires: run.expiresAt && <Time at={run.expiresAt} />,
         Source:
           run.source && [run.source.repo, run.source.ref, run.source.commit?.slice(0, 12)].filter(Boolean).join(" · "),

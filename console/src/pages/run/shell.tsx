@@ -39,7 +39,7 @@ export function Shell(props: Props) {
     // Tab belongs to the shell, so the keyboard needs another way out.
     screen.attachCustomKeyEventHandler(({ key, shiftKey }) => !(key === "Tab" && shiftKey));
     setStatus(CONNECTING);
-    converse(props, screen, setStatus, signal).then(
+    attach(props, screen, setStatus, signal).then(
       (exitCode) => setStatus({ tone: "plain", text: `Exited with code ${exitCode}`, hasEnded: true }),
       (error: unknown) => {
         if (!signal.aborted) setStatus({ tone: "bad", text: "Disconnected", hasEnded: true, error });
@@ -71,7 +71,7 @@ export function Shell(props: Props) {
 }
 
 /** Joins the screen to a shell in the pod, and returns the shell's exit code. */
-async function converse(
+async function attach(
   { run, storageKey }: Props,
   screen: Terminal,
   report: (status: Status) => void,

@@ -100,7 +100,7 @@ function NewJob({ workspace, run, onClose }: Props & { onClose: () => void }) {
         label="Command"
         rows={4}
         placeholder="uname -a"
-        hint="The reference harness runs it with `sh -c`."
+        hint="It is run with `sh -c`."
         {...bind("command")}
       />
       {run && hasLostFiles(run) && (

@@ -26,7 +26,7 @@ export const STATE_TONES: Record<JobState, Tone> = {
 
 const AWAITED: Record<Waiting["on"], string> = {
   slot: "a slot",
-  share: "a slot of its caller's share",
+  share: "its caller's other runs to end",
   drain: "the drain to end",
   quota: "the namespace's quota",
   volume: "its volume",

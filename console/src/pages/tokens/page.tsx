@@ -2,6 +2,7 @@ import type { CreatedToken, Token, Workspace } from "#client";
 import { useState } from "preact/hooks";
 
 import { useLoad } from "../../lib/hooks.ts";
+import { permissionsOf } from "../../lib/rights.ts";
 import { Button, Snippet } from "../../ui/button.tsx";
 import { Confirm } from "../../ui/dialog.tsx";
 import { Await, Empty, Notice } from "../../ui/feedback.tsx";
@@ -56,7 +57,7 @@ export function Tokens({ workspace }: { workspace: Workspace }) {
       {created && (
         <Notice tone="good" title={`Copy the token ${created.name} now. It is not shown again.`}>
           <Snippet label="The new token" text={created.token} />
-          {created.scopes.some((scope) => scope === "dispatch" || scope === "manage") && (
+          {permissionsOf(created).createSandboxes && (
             <details>
               <summary>Use it with E2B's SDKs</summary>
               <E2bVariables workspaceId={workspace.id} token={created.token} />

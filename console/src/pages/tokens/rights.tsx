@@ -63,7 +63,7 @@ export function LimitFields({ bind }: { bind: Bind }) {
           name="maxRuns"
           label="Runs at once"
           optional
-          hint="Its further runs wait, and others pass them."
+          hint="Further runs queue, without delaying other callers."
           {...bind("maxRuns")}
         />
         <TextField

@@ -48,7 +48,7 @@ export function Trusts({ workspace }: { workspace: Workspace }) {
 function TrustCard({ trust, onDelete }: { trust: Trust; onDelete: () => Promise<unknown> }) {
   const remove = (
     <Confirm verb="Delete" subject={`trust ${trust.name}`} quiet onConfirm={onDelete}>
-      Nobody can sign in by it any more, and the tokens that it gave out are revoked.
+      Nobody can sign in with it any more, and the tokens that it issued are revoked.
     </Confirm>
   );
   const claims = Object.entries(trust.claims).map(([name, values]) => (
