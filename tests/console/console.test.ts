@@ -13,7 +13,9 @@ import { newJobTests } from "./new-job.ts";
 import { operatingTests } from "./operating.ts";
 import { outputTests } from "./output.ts";
 import { journey, poolTests } from "./pool.ts";
+import { repositoryTests } from "./repositories.ts";
 import { runTests } from "./runs.ts";
+import { sandboxTests } from "./sandboxes.ts";
 import { sessionTests } from "./sessions.ts";
 import { signInTests } from "./sign-in.ts";
 import { workspaceTests } from "./workspaces.ts";
@@ -28,11 +30,13 @@ test("from an empty deployment to a finished job", (context) => journey(deployme
 describe("in use", { concurrency: 4 }, () => {
   outputTests(deployment);
   workspaceTests(deployment);
+  repositoryTests(deployment);
   poolTests(deployment);
   editingTests(deployment);
   runTests(deployment);
   newJobTests(deployment);
   inPodTests(deployment);
+  sandboxTests(deployment);
   monitoringTests(deployment);
   sessionTests(deployment);
   accessTests(deployment);
