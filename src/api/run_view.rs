@@ -98,6 +98,9 @@ pub enum Outcome {
 struct JobSummary {
     job_id: JobId,
     state: JobState,
+    /// Set from when a caller or its `timeoutSeconds` asked for a stop, until the job ends.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    stop_requested: Option<bool>,
     #[serde(skip_serializing_if = "Option::is_none")]
     waiting: Option<Waiting>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -158,6 +161,7 @@ impl RunView {
     ) -> Self {
         let has_earlier_jobs = (jobs.len() > jobs_shown).then_some(true);
         let jobs = jobs.into_iter().take(jobs_shown).rev().map(|job| JobSummary {
+            stop_requested: job.is_stopping().then_some(true),
             job_id: job.id,
             state: job.state.into(),
             waiting: job.waiting.map(Into::into),

@@ -22,6 +22,9 @@ pub struct JobExtras {
     /// Set if the command's last words were not recorded, as it is over 16 KiB.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub command_truncated: Option<bool>,
+    /// Set from when a caller or its `timeoutSeconds` asked for a stop, until the job ends.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stop_requested: Option<bool>,
     pub notices: Vec<JobNotice>,
     /// Absent unless the job's harness keeps output. A change here does not raise `version`.
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -169,6 +169,7 @@ impl Jobs {
             created_by_name,
             command_truncated: command.as_ref().and_then(|command| command.is_truncated.then_some(true)),
             command: command.map(|command| command.words),
+            stop_requested: job.is_stopping().then_some(true),
             notices: notices.map(Into::into).collect(),
             output,
         })

@@ -26,8 +26,8 @@ pub fn writes(before: Option<&Owner>, after: &mut Owner, step: &mut Step, spec: 
         let before = before.and_then(Owner::run);
         for job in run.runners.iter_mut().flat_map(|runner| &mut runner.jobs).chain(&mut step.ended_jobs) {
             let earlier = before.and_then(|before| before.job(&job.id));
-            // A run's view shows its jobs' states, so a new state is a new version of the run too.
-            has_changed |= earlier.is_none_or(|earlier| earlier.state != job.state);
+            // A run's view shows its jobs' states and stops, so a change in either is a new version of the run too.
+            has_changed |= earlier.is_none_or(|it| it.state != job.state || it.is_stopping() != job.is_stopping());
             if earlier.is_none_or(|earlier| v1::Job::from(earlier) != v1::Job::from(&*job)) {
                 job.version += 1;
                 writes.push(if earlier.is_some() { jobs::update(job) } else { jobs::insert(job, spec) });

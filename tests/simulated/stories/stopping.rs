@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use domain::time::Timestamp;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{World, outcome};
 use crate::cluster::{Fault, Verb};
@@ -97,6 +97,33 @@ fn the_first_stop_ignores_any_backoff() {
         world.delete("/jobs/a").expect(200);
         assert!(world.stopped_at("a").is_some_and(|at| at.since(start) < secs(1)), "{fault:?}");
     }
+}
+
+#[test]
+fn a_stop_shows_at_once_in_the_job_and_its_run_and_lasts_until_the_job_ends() {
+    let world = World::with_two_jobs();
+    let flags = |job: &Value, run: &Value| {
+        json!([job["edgepool"]["stopRequested"], run["jobs"][0]["stopRequested"], run["jobs"][1]["stopRequested"]])
+    };
+    let current_flags = || flags(&world.job("a"), &world.get("/runs/run").json);
+    assert_eq!(current_flags(), json!([null, null, null]));
+    let polls = ["/jobs/a", "/runs/run"].map(|path| {
+        let version = &world.get(path)["version"];
+        world.request("GET", &format!("{path}?wait=55&after={version}")).start()
+    });
+    assert!(polls.iter().all(|poll| !poll.is_over()));
+
+    world.cluster.set_faults(|_| Some(Fault::Refused(503, "the apiserver is down")));
+    let (start, stop) = (world.now(), world.request("DELETE", "/jobs/a").start());
+    let [job, run] = polls.map(|poll| poll.finish().expect(200));
+    assert_eq!((flags(&job.json, &run.json), job.at, run.at), (json!([true, true, null]), start, start));
+    assert_eq!(stop.finish()["outcome"], "requested");
+    world.restart();
+    assert_eq!(current_flags(), json!([true, true, null]));
+
+    world.cluster.set_faults(|_| None);
+    world.expect_to_cancel_only("a");
+    assert_eq!(current_flags(), json!([null, null, null]));
 }
 
 #[test]

@@ -233,6 +233,11 @@ impl Job {
         self.stop.get_or_insert(Stop { cause, is_delivered: false, unconfirmed_since: None, progress });
     }
 
+    /// Whether a stop was requested, and the job has not ended yet.
+    pub fn is_stopping(&self) -> bool {
+        self.stop.is_some() && self.outcome.is_none()
+    }
+
     /// Notes that a request waits for the job until then, so that it is polled at least once a second.
     pub fn watch_until(&mut self, until: Timestamp) {
         self.polling.watched_until = self.polling.watched_until.max(until);
