@@ -44,9 +44,10 @@ pub struct RunView {
     created_at: Timestamp,
     #[serde(skip_serializing_if = "Option::is_none")]
     source: Option<Source>,
-    /// A `repo_stale` for each mirror whose fetch failed as its latest pod started. Absent if there is none.
+    /// A `repo_stale` for each mirror whose fetch failed as its latest pod started. The answer that opens the run may
+    /// also have an `unknown_size`. Absent if there is none.
     #[serde(skip_serializing_if = "Option::is_none")]
-    notices: Option<Vec<JobNotice>>,
+    pub notices: Option<Vec<JobNotice>>,
     /// Present while its files are in a claim.
     #[serde(skip_serializing_if = "Option::is_none")]
     persistent: Option<Persistent>,

@@ -9,7 +9,7 @@ use super::page::{DEFAULT_PAGE, Page};
 use super::run_view::{Outcome, RunView};
 use super::{Response, filter};
 use crate::service::new_run::NewRun;
-use crate::service::runs::Runs;
+use crate::service::runs::{Opened, Runs};
 use crate::service::{Caller, ServiceError};
 
 const JOBS_SHOWN: usize = 1000;
@@ -27,8 +27,7 @@ pub struct RunList {
 pub async fn open(runs: &Runs, mut call: Call) -> Reply {
     let (id, wait) = (call.parameter("runId")?, wait_time(&call)?);
     let new_run = if call.body.bytes.is_empty() { NewRun::default() } else { call.take_json()? };
-    let (run, is_new) = runs.open(&call.caller, id, new_run, wait).await?;
-    Ok(Response::json(if is_new { 202 } else { 200 }, &view(runs, &call.caller, run, JOBS_SHOWN)?))
+    show_opened(runs, &call.caller, runs.open(&call.caller, id, new_run, wait).await?)
 }
 
 pub fn list(runs: &Runs, call: &Call) -> Reply {
@@ -58,13 +57,20 @@ pub async fn pause(runs: &Runs, call: Call) -> Reply {
 }
 
 pub async fn resume(runs: &Runs, call: Call) -> Reply {
-    let (run, was_paused) = runs.resume(&call.caller, call.parameter("runId")?, wait_time(&call)?).await?;
-    Ok(Response::json(if was_paused { 202 } else { 200 }, &view(runs, &call.caller, run, JOBS_SHOWN)?))
+    show_opened(runs, &call.caller, runs.resume(&call.caller, call.parameter("runId")?, wait_time(&call)?).await?)
 }
 
 pub fn release(runs: &Runs, call: &Call) -> Reply {
     runs.release(&call.caller, &call.parameter("runId")?)?;
     Ok(Response::empty(204))
+}
+
+fn show_opened(runs: &Runs, caller: &Caller, Opened { run, has_new_pod, notice }: Opened) -> Reply {
+    let mut view = view(runs, caller, run, JOBS_SHOWN)?;
+    if let Some(notice) = notice {
+        view.notices.get_or_insert_default().push(notice.into());
+    }
+    Ok(Response::json(if has_new_pod { 202 } else { 200 }, &view))
 }
 
 fn view(runs: &Runs, caller: &Caller, run: Run, jobs_shown: usize) -> Result<RunView, ServiceError> {

@@ -6,11 +6,11 @@ use crate::service::workspaces::Workspaces;
 
 pub fn create(workspaces: &Workspaces, call: &Call) -> Reply {
     let is_new = workspaces.create(&call.caller, call.parameter("workspaceId")?)?;
-    Ok(Response { status: if is_new { 201 } else { 200 }, ..read(workspaces, call)? })
+    Ok(Response::json(if is_new { 201 } else { 200 }, &workspaces.get(&call.caller)?))
 }
 
 pub fn read(workspaces: &Workspaces, call: &Call) -> Reply {
-    Ok(Response::json(200, &workspaces.get(&call.caller)?))
+    Ok(Response::json(200, &workspaces.details(&call.caller)?))
 }
 
 pub async fn delete(workspaces: &Workspaces, call: Call) -> Reply {

@@ -218,6 +218,17 @@ impl ClusterConfig {
         Ok(PodVariant { image: variant.to_owned(), size: size.map(str::to_owned) })
     }
 
+    /// The variants that have an image of their own. Without one, `ui` and `deploy` stand for the default.
+    pub fn image_names(&self) -> Vec<String> {
+        let has_image = [true, self.image_ui.is_some(), self.image_deploy.is_some()];
+        let built_in = BUILT_IN_VARIANTS.into_iter().zip(has_image).filter(|(_, has_image)| *has_image);
+        built_in.map(|(name, _)| name.to_owned()).chain(self.image_variants.keys().cloned()).collect()
+    }
+
+    pub fn size_names(&self) -> Vec<String> {
+        self.resources_by_size.keys().cloned().collect()
+    }
+
     pub fn image_of(&self, variant: &PodVariant) -> &str {
         let image = match variant.image.as_str() {
             "ui" => self.image_ui.as_ref(),

@@ -5,11 +5,13 @@ use std::time::Duration;
 
 use domain::admission::Ticket;
 use domain::event::EventKind;
+use domain::exec_spec::Notice;
 use domain::ids::{JobId, RunId};
 use domain::input::Invalid;
 use domain::labels::Labels;
 use domain::lifecycle::source::{Repos, Source};
 use domain::lifecycle::{Job, Owner, Placement, PodVariant, Run, Runner, RunnerSpec, Sandbox, Volume};
+use domain::text::excerpt;
 use domain::token::Share;
 use host::secret::Unopenable;
 
@@ -25,6 +27,8 @@ const MAX_UNFINISHED_JOBS: usize = 100;
 const MAX_EXTRA_JOBS: usize = 10_000;
 /// A manifest pool is told to drop each job when the run is released, so their ids are kept in the run's row.
 const MAX_UNRELEASED_JOBS: usize = 1000;
+/// A notice is stored with each job that gets it.
+const MAX_NOTICE_CHARS: usize = 1000;
 
 /// The run that is opened or that a job is for, and the runner that it needs.
 pub struct RunRequest {
@@ -152,6 +156,24 @@ pub fn open_run(
     }
     change.step.events.extend(is_new.then_some(EventKind::RunOpened));
     Ok(change)
+}
+
+/// For a request that names only sizes that the pool lacks. `run` has been given its runner.
+pub fn size_notice(request: &RunRequest, run: Option<&Run>, connections: &Connections) -> Option<Notice> {
+    let [size, type_id] = &request.sizes;
+    let asked = size.as_ref().or(type_id.as_ref())?;
+    let sizes = connection_for(run, connections).ok()?.config.cluster()?.size_names();
+    if request.sizes.iter().flatten().any(|name| sizes.contains(name)) {
+        return None;
+    }
+    let known = if sizes.is_empty() {
+        // Some clients send an `instanceTypeId` with every job, whatever the pool is.
+        size.is_some().then(|| "it has no sizes".to_owned())?
+    } else {
+        format!("its sizes are {}", sizes.join(", "))
+    };
+    let message = format!("the pool has no size named {asked}, so a new pod gets the default resources; {known}");
+    Some(Notice { code: "unknown_size".to_owned(), message: excerpt(&message, MAX_NOTICE_CHARS) })
 }
 
 /// A change after which the run has a usable runner, and that runner's number. A new runner gets its slot in the same

@@ -35,7 +35,7 @@ pub struct JobExtras {
 #[derive(Serialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct JobNotice {
-    /// `unknown_field`, `secret_not_masked`, `not_supported` or `repo_stale`.
+    /// `unknown_field`, `unknown_size`, `secret_not_masked`, `not_supported` or `repo_stale`.
     code: String,
     message: String,
 }

@@ -43,7 +43,7 @@ pub struct NewJob {
 pub struct JobOptions {
     /// An image variant: `default`, `ui`, `deploy` or a key of `imageVariants`. A run has one pod for each.
     image: Option<String>,
-    /// A key of `resourcesBySize`. A pod keeps the size of its first job.
+    /// A key of `resourcesBySize`. An unknown one gets the default, and a notice. A pod keeps the size of its first job.
     instance_size: Option<String>,
     /// Also looks up `resourcesBySize`, and is passed on to a manifest pool.
     instance_type_id: Option<String>,

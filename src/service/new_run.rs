@@ -38,7 +38,7 @@ pub struct NewRun {
 pub struct RunOptions {
     /// An image variant: `default`, `ui`, `deploy` or a key of `imageVariants`. A run has one pod for each.
     image: Option<String>,
-    /// A key of `resourcesBySize`.
+    /// A key of `resourcesBySize`. An unknown one gets the default, and a notice.
     instance_size: Option<String>,
     /// Also looks up `resourcesBySize`.
     instance_type_id: Option<String>,

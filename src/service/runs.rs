@@ -3,6 +3,7 @@
 use std::rc::Rc;
 use std::time::Duration;
 
+use domain::exec_spec::Notice;
 use domain::ids::RunId;
 use domain::lifecycle::{Job, Phase, Run, Runner, Waiting};
 use host::Host;
@@ -11,6 +12,13 @@ use super::new_run::NewRun;
 use super::{Caller, Details, Filter, Permission, ServiceError};
 use crate::engine::{DispatchError, Engine, State};
 use crate::store::Store;
+
+pub struct Opened {
+    pub run: Run,
+    pub has_new_pod: bool,
+    /// It is about the request, and is not stored.
+    pub notice: Option<Notice>,
+}
 
 pub struct Runs {
     host: Rc<dyn Host>,
@@ -23,21 +31,21 @@ impl Runs {
         Self { host, store, engine }
     }
 
-    /// Starts a pod without a job, then waits up to `wait` for it to answer. Also returns whether the pod is new.
+    /// Starts a pod without a job, then waits up to `wait` for it to answer.
     pub async fn open(
         &self,
         caller: &Caller,
         id: RunId,
         new_run: NewRun,
         wait: Duration,
-    ) -> Result<(Run, bool), ServiceError> {
+    ) -> Result<Opened, ServiceError> {
         caller.require_for(Permission::Dispatch, &id)?;
         let (request, variables) = new_run.check(caller, id, self.host.now())?;
-        let is_new = self
+        let (has_new_pod, notice) = self
             .engine
             .update(|state| Ok::<_, ServiceError>(state.open_run(&caller.actor(), &request, variables)?))?;
         let run = self.wait_for(&request.id, wait, |run| !run.runners.iter().any(Runner::is_starting)).await?;
-        Ok((run, is_new))
+        Ok(Opened { run, has_new_pod, notice })
     }
 
     /// Has the pod deleted and keeps the files, then waits up to `wait` for the pod to be gone.
@@ -50,9 +58,8 @@ impl Runs {
         self.wait_for(id, wait, |run| !run.is_paused() || !run.has_runners_left()).await
     }
 
-    /// Queues for a new pod on the run's claim, then waits up to `wait` for it to answer. Also returns whether the run
-    /// was paused.
-    pub async fn resume(&self, caller: &Caller, id: RunId, wait: Duration) -> Result<(Run, bool), ServiceError> {
+    /// Queues for a new pod on the run's claim, then waits up to `wait` for it to answer.
+    pub async fn resume(&self, caller: &Caller, id: RunId, wait: Duration) -> Result<Opened, ServiceError> {
         self.persistent(caller, &id)?;
         self.open(caller, id, NewRun::default(), wait).await
     }

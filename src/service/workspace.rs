@@ -103,7 +103,7 @@ impl Workspace {
             Rc::new(Tickets::new(host.clone(), settings.clone(), row.clone(), engine.clone(), tokens.clone()));
         let workspace = Rc::new(Self {
             uploads: Uploads::new(host.clone()),
-            workspaces: Workspaces::new(host.clone(), row.clone(), tokens.clone(), removal),
+            workspaces: Workspaces::new(host.clone(), row.clone(), engine.clone(), tokens.clone(), removal),
             outputs: SavedOutputs::new(outbound.clone(), store.clone(), engine.clone(), jobs.clone()),
             trusts: Trusts::new(
                 outbound.clone(),

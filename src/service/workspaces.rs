@@ -10,6 +10,7 @@ use serde::Serialize;
 use super::removal::{ForcedRemoval, Removal};
 use super::tokens::Tokens;
 use super::{Caller, Permission, ServiceError};
+use crate::engine::Engine;
 use crate::store::workspace::{WorkspaceRecord, WorkspaceRow, clear_data};
 
 const WHY_CANCELLED: &str = "the workspace was deleted";
@@ -22,22 +23,54 @@ pub struct WorkspaceSummary {
     pub created_at: Timestamp,
 }
 
+#[derive(Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema), schemars(rename = "Workspace"))]
+pub struct WorkspaceDetails {
+    #[serde(flatten)]
+    summary: WorkspaceSummary,
+    /// Absent unless the pool is a cluster, and the token may read or dispatch.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pool: Option<PoolNames>,
+}
+
+/// The names that a job's options may use.
+#[derive(Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+struct PoolNames {
+    /// For `options.image`: `default`, then `ui` and `deploy` if the pool sets them, then the keys of `imageVariants`.
+    images: Vec<String>,
+    /// For `options.instanceSize`: the keys of `resourcesBySize`.
+    sizes: Vec<String>,
+}
+
 pub struct Workspaces {
     host: Rc<dyn Host>,
     row: Rc<WorkspaceRow>,
+    engine: Rc<Engine>,
     tokens: Rc<Tokens>,
     removal: Removal,
 }
 
 impl Workspaces {
-    pub(super) fn new(host: Rc<dyn Host>, row: Rc<WorkspaceRow>, tokens: Rc<Tokens>, removal: Removal) -> Self {
-        Self { host, row, tokens, removal }
+    pub(super) fn new(host: Rc<dyn Host>, row: Rc<WorkspaceRow>, engine: Rc<Engine>, tokens: Rc<Tokens>, removal: Removal) -> Self {
+        Self { host, row, engine, tokens, removal }
     }
 
     pub fn get(&self, caller: &Caller) -> Result<WorkspaceSummary, ServiceError> {
         caller.require(Permission::AnyToken)?;
         let record = existing(&self.row)?;
         Ok(WorkspaceSummary { id: record.id.clone(), created_at: record.created_at })
+    }
+
+    pub fn details(&self, caller: &Caller) -> Result<WorkspaceDetails, ServiceError> {
+        let summary = self.get(caller)?;
+        if caller.require(Permission::ReadRuns).is_err() {
+            return Ok(WorkspaceDetails { summary, pool: None });
+        }
+        let connection = self.engine.read(|state| Ok(state.connections().current().cloned()))?;
+        let cluster = connection.as_ref().and_then(|connection| connection.config.cluster());
+        let pool = cluster.map(|cluster| PoolNames { images: cluster.image_names(), sizes: cluster.size_names() });
+        Ok(WorkspaceDetails { summary, pool })
     }
 
     /// Returns whether the workspace is new.

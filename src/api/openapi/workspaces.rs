@@ -8,7 +8,7 @@ use crate::api::documents::Health;
 use crate::api::tokens::{CreatedToken, Identity, TokenList};
 use crate::config::location::LOCATION_HINTS;
 use crate::service::tokens::NewToken;
-use crate::service::workspaces::WorkspaceSummary;
+use crate::service::workspaces::{WorkspaceDetails, WorkspaceSummary};
 
 pub fn deployment() -> Vec<Operation> {
     vec![
@@ -31,7 +31,8 @@ pub fn operations() -> Vec<Operation> {
             )
             .answers::<WorkspaceSummary>(201, "It is new.")
             .answers::<WorkspaceSummary>(200, "It existed."),
-        operation("GET", "getWorkspace", "Read a workspace").answers::<WorkspaceSummary>(200, "The workspace."),
+        operation("GET", "getWorkspace", "Read a workspace")
+            .answers::<WorkspaceDetails>(200, "The workspace, with the names of its pool's images and sizes."),
         operation("DELETE", "deleteWorkspace", "Delete a workspace")
             .can_be_forced()
             .answers_nothing("Its pods will be deleted, and then its data."),

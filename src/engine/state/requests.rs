@@ -4,7 +4,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use domain::event::{Actor, Event, EventKind};
-use domain::exec_spec;
+use domain::exec_spec::{self, Notice};
 use domain::ids::RunId;
 use domain::job_spec::JobSpec;
 use domain::lifecycle::{Leftover, Owner, Run, RunnerId, Step};
@@ -26,7 +26,9 @@ impl State {
         if change.before.is_some() {
             self.variables(&request.run.id)?.add_to(&mut spec);
         }
-        change.other_writes.extend(exec_spec::notices(&spec).iter().map(|it| jobs::add_notice(&request.job, it)));
+        let of_size = dispatch::size_notice(&request.run, change.after.run(), &self.connections);
+        let notices = of_size.into_iter().chain(exec_spec::notices(&spec));
+        change.other_writes.extend(notices.map(|notice| jobs::add_notice(&request.job, &notice)));
         let command = self.connections.limits().records_commands.then(|| command::to_record(&spec)).flatten();
         let command = command.map(|command| self.vault.seal_command(&request.job, command));
         let labels = request.run.labels.clone().unwrap_or_default();
@@ -39,21 +41,23 @@ impl State {
         Ok(self.commit(change)?)
     }
 
-    /// Gives the run a runner, unless it has one, and returns whether it did. `given` replaces the run's variables.
+    /// Gives the run a runner, unless it has one, and returns whether it did, with any notice about the request.
+    /// `given` replaces the run's variables.
     pub fn open_run(
         &mut self,
         actor: &Actor,
         request: &RunRequest,
         given: Option<Variables>,
-    ) -> Result<bool, DispatchError> {
+    ) -> Result<(bool, Option<Notice>), DispatchError> {
         let mut change = dispatch::open_run(request, &mut self.live, &self.connections, &self.scheduler)?;
         let is_new = change.step.events.contains(&EventKind::RunOpened);
+        let notice = dispatch::size_notice(request, change.after.run(), &self.connections);
         let sealed = given.map(|given| self.vault.seal_variables(&request.id, given));
         change.other_writes.extend(sealed.map(|sealed| variables::save(&request.id, &sealed)));
         describe_run(&mut change, actor, request, true);
         change.actor = Some(actor.clone());
         self.commit(change)?;
-        Ok(is_new)
+        Ok((is_new, notice))
     }
 
     pub fn pause_run(&mut self, actor: &Actor, run: &Run) -> Result<(), DispatchError> {

@@ -19,6 +19,7 @@ mod notices;
 mod opened_runs;
 mod persistent_runs;
 mod pod_events;
+mod pool_names;
 mod pressure;
 mod reading;
 mod repos;
