@@ -140,6 +140,11 @@ fn memory_limit(pod: &Pod, name: &str) -> String {
 
 fn blocker(pod: &Pod) -> Option<StartBlocker> {
     if let Some(unplaced) = pod.condition("PodScheduled").filter(|condition| condition.status == "False") {
+        // The scheduler says this of every new claim until it is provisioned, in words that read as a fault.
+        if unplaced.message.as_ref().is_some_and(|text| text.contains("unbound immediate PersistentVolumeClaims")) {
+            let message = "the pod is waiting for its claim to get a volume".to_owned();
+            return Some(StartBlocker { on: WaitOn::Volume, message, failure: None, grace: None });
+        }
         let message = shorten(unplaced.message.as_ref().or(unplaced.reason.as_ref())).unwrap_or_default();
         return Some(StartBlocker { on: WaitOn::Node, message, failure: None, grace: None });
     }

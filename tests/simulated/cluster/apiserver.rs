@@ -185,7 +185,7 @@ impl Cluster {
     fn log(&self, id: PodId, call: &Call) -> Served {
         let container = call.query.get("container").map_or("executor", String::as_str);
         match self.pod(id).stage {
-            Stage::Created | Stage::Unschedulable => Served::text(204, ""),
+            Stage::Created | Stage::Unschedulable { .. } => Served::text(204, ""),
             Stage::Running | Stage::Ended(_) => {
                 let log = Served::text(200, format!("listening on 8080\nlast words of {container}\n"));
                 if call.query.contains_key("follow") && self.pod(id).is_active() { log.then_hang() } else { log }

@@ -98,6 +98,11 @@ impl Cluster {
             || claims.any(|it| it.is_mounted_by(pod) && it.is_bound && it.terminating_since.is_none())
     }
 
+    pub(super) fn has_unbound_claim(&self, pod: usize) -> bool {
+        let state = self.state();
+        state.claims.iter().any(|it| it.is_mounted_by(&state.pods[pod]) && !it.is_bound && it.gone_at.is_none())
+    }
+
     pub(super) fn claim_events(&self, call: &Call, name: &str) -> Served {
         let is_unbound = self.find_claim(&call.namespace, name).is_some_and(|id| !self.state().claims[id].is_bound);
         let event = json!({"involvedObject": {"name": name}, "reason": "ProvisioningFailed", "message": NO_CLASS});

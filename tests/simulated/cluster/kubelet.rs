@@ -59,7 +59,7 @@ impl Cluster {
     pub fn set_nodes_full(&self, are_full: bool) {
         self.state().are_nodes_full = are_full;
         for id in self.live_pods() {
-            if self.pod(id).stage == Stage::Unschedulable {
+            if matches!(self.pod(id).stage, Stage::Unschedulable { .. }) {
                 self.schedule(id);
             }
         }
@@ -71,7 +71,8 @@ impl Cluster {
                 return;
             }
             if !cluster.has_usable_claim(id) || cluster.state().are_nodes_full {
-                return cluster.set_stage(id, Stage::Unschedulable);
+                let has_unbound_claim = cluster.has_unbound_claim(id);
+                return cluster.set_stage(id, Stage::Unschedulable { has_unbound_claim });
             }
             cluster.state().pods[id].placed_at = Some(cluster.clock.now());
             if cluster.pod(id).boot == Boot::Rejected {

@@ -53,7 +53,7 @@ pub enum Death {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stage {
     Created,
-    Unschedulable,
+    Unschedulable { has_unbound_claim: bool },
     Waiting { reason: &'static str, message: &'static str },
     Running,
     InitKilled,
@@ -62,6 +62,7 @@ pub enum Stage {
 }
 
 pub const NO_ROOM: &str = "0/1 nodes are available: 1 Insufficient cpu.";
+const UNBOUND_CLAIM: &str = "0/1 nodes are available: pod has unbound immediate PersistentVolumeClaims.";
 
 pub struct Pod {
     pub namespace: String,
@@ -120,7 +121,7 @@ impl Pod {
 
     pub fn has_address(&self) -> bool {
         match self.stage {
-            Stage::Created | Stage::Unschedulable | Stage::Rejected => false,
+            Stage::Created | Stage::Unschedulable { .. } | Stage::Rejected => false,
             Stage::Waiting { reason, .. } => reason != "ContainerCreating",
             Stage::Running | Stage::InitKilled | Stage::Ended(_) => true,
         }
@@ -132,7 +133,7 @@ impl Pod {
 
     pub fn phase(&self) -> &'static str {
         match self.stage {
-            Stage::Created | Stage::Unschedulable | Stage::Waiting { .. } => "Pending",
+            Stage::Created | Stage::Unschedulable { .. } | Stage::Waiting { .. } => "Pending",
             Stage::Running | Stage::Ended(Death::ExitBesideSidecar) => "Running",
             Stage::Ended(Death::Exit(0) | Death::OverStorageLimit | Death::Deleted | Death::Drained) => "Succeeded",
             Stage::InitKilled | Stage::Rejected | Stage::Ended(_) => "Failed",
@@ -164,9 +165,10 @@ impl Pod {
         }
         match self.stage {
             Stage::Created | Stage::Rejected => {}
-            Stage::Unschedulable => {
+            Stage::Unschedulable { has_unbound_claim } => {
+                let message = if has_unbound_claim { UNBOUND_CLAIM } else { NO_ROOM };
                 status["conditions"] =
-                    json!([{"type": "PodScheduled", "status": "False", "reason": "Unschedulable", "message": NO_ROOM}]);
+                    json!([{"type": "PodScheduled", "status": "False", "reason": "Unschedulable", "message": message}]);
             }
             _ => self.add_containers(&mut status),
         }

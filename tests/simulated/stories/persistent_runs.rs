@@ -121,6 +121,21 @@ fn a_pod_that_was_given_up_still_keeps_the_next_off_the_claim() {
 }
 
 #[test]
+fn a_claim_that_is_not_bound_yet_is_an_ordinary_wait_for_a_volume() {
+    let world = with_storage(json!({}));
+    world.cluster.state().lacks_storage_class = true;
+    world.dispatch("a", &json!({"options": {"persistent": true}})).expect(202);
+    world.pass(secs(1));
+    let waiting = world.job("a")["waiting"].take();
+    assert_eq!(waiting["on"], "volume");
+    assert_eq!(waiting["message"], "the pod is waiting for its claim to get a volume");
+    world.cluster.state().claims[0].is_bound = true;
+    world.cluster.set_nodes_full(false);
+    world.pass(secs(90));
+    assert_eq!(outcome(&world.job("a")), ("running", ""));
+}
+
+#[test]
 fn a_claim_that_cannot_bind_says_why_then_fails_and_is_deleted() {
     let world = with_storage(json!({"startTimeoutSeconds": 60}));
     world.cluster.state().lacks_storage_class = true;
