@@ -6,7 +6,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use domain::text::excerpt;
 use hmac::{Hmac, KeyInit, Mac};
 use host::FetchRequest;
-use host::outbound::{Answer, Budget, Lane, redact, retry_after};
+use host::outbound::{Answer, Budget, CallError, Lane, redact, retry_after};
 use http::Method;
 use sha2::Sha256;
 
@@ -59,7 +59,13 @@ pub async fn deliver(context: &BackendContext, delivery: Delivery, lane: Lane) -
     };
     let answer = match outbound.open(request, Budget::new(Lane::Reserved, TIME_LIMIT)).await {
         Ok(response) => Answer { status: response.status, headers: response.headers, body: Vec::new() },
-        Err(error) => return Err(DeliveryError::new(excerpt(&redact(&error.to_string(), [url.as_str()]), 500))),
+        Err(error) => {
+            let message = match error {
+                CallError::Network(cause) => format!("the receiver could not be reached: {cause}"),
+                other => other.to_string(),
+            };
+            return Err(DeliveryError::new(excerpt(&redact(&message, [url.as_str()]), 500)));
+        }
     };
     let remark = match answer.status {
         200..300 => return Ok(()),

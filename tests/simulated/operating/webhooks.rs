@@ -2,7 +2,7 @@
 
 use super::receiver::{HOOKS, Receiver};
 use super::*;
-use crate::machine::RequestExt;
+use crate::machine::{RequestExt, Served};
 
 fn with_webhook() -> (World, Receiver) {
     let world = World::new();
@@ -94,6 +94,16 @@ fn receivers_that_hang_delay_no_job_and_leave_room_for_one_that_answers() {
         job.at.since(start)
     };
     assert_eq!(accepted_after(10), accepted_after(0));
+}
+
+#[test]
+fn the_last_error_says_that_a_dead_receiver_could_not_be_reached() {
+    let world = World::new();
+    world.on_fetch(|_| Served::fail("Network connection lost."));
+    world.post("/webhooks", json!({"url": HOOKS, "events": ["token"]})).expect(201);
+    world.token(json!({"scopes": ["read"]}));
+    world.pass(secs(5));
+    assert_eq!(webhook(&world)["lastError"]["message"], "the receiver could not be reached: Network connection lost.");
 }
 
 #[test]
