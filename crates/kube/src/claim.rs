@@ -2,13 +2,7 @@
 
 use serde::Deserialize;
 
-use crate::pod::{ListMetadata, Metadata};
-
-#[derive(Debug, Deserialize)]
-pub struct ClaimList {
-    pub metadata: ListMetadata,
-    pub items: Vec<Claim>,
-}
+use crate::pod::Metadata;
 
 #[derive(Debug, Deserialize)]
 pub struct Claim {

@@ -15,6 +15,7 @@ pub mod fields;
 mod foreign;
 mod gke;
 mod identity;
+pub mod list;
 pub mod names;
 mod oauth;
 pub mod pod;

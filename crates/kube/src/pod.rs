@@ -5,20 +5,6 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 
 #[derive(Debug, Deserialize)]
-pub struct PodList {
-    pub metadata: ListMetadata,
-    pub items: Vec<Pod>,
-}
-
-#[derive(Debug, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct ListMetadata {
-    pub resource_version: String,
-    #[serde(rename = "continue")]
-    pub next_page: String,
-}
-
-#[derive(Debug, Deserialize)]
 pub struct Pod {
     pub metadata: Metadata,
     #[serde(default)]

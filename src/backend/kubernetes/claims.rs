@@ -7,10 +7,9 @@ use domain::lifecycle::{
 };
 use domain::text::{encode_component, excerpt};
 use http::Method;
-use kube::claim::{Claim, ClaimList};
-use kube::names::OWNER_LABEL;
+use kube::ApiCall;
+use kube::claim::Claim;
 use kube::pod::Pod;
-use kube::{ApiCall, KubeError};
 use serde::de::IgnoredAny;
 use serde_json::json;
 
@@ -18,7 +17,6 @@ use super::events::list_events;
 use super::pod_spec::claim_manifest;
 use super::pod_status::MAX_TEXT_CHARS;
 use super::pods::{CREATE, cluster_failure, is_missing, refused_create};
-use super::watch::{LIST, PAGE_SIZE};
 use super::{CONTROL, Cluster, WatchUpdate};
 
 const LIST_INTERVAL: Duration = Duration::from_mins(5);
@@ -107,26 +105,15 @@ impl Cluster {
 
     /// Reports each claim that has the workspace's label, again and again. It returns at once without `storage`.
     pub async fn list_claims(&self, report: &dyn Fn(WatchUpdate)) {
-        while self.config.storage.is_some() {
-            // A failure only delays the removal of strays until the next list.
-            self.list_claims_once(report).await.ok();
-            self.client.outbound.host.sleep(LIST_INTERVAL).await;
-        }
-    }
-
-    async fn list_claims_once(&self, report: &dyn Fn(WatchUpdate)) -> Result<(), KubeError> {
-        let selector = encode_component(&format!("{OWNER_LABEL}={}", self.owner_label));
-        let mut page = String::new();
-        loop {
-            let path = format!("{}?labelSelector={selector}&limit={PAGE_SIZE}{page}", self.claims_path());
-            let ClaimList { metadata, items } = self.client.json(ApiCall::get(path), LIST).await?;
-            for Claim { metadata, .. } in items.into_iter().filter(|claim| self.has_our_label(&claim.metadata)) {
+        let take = |Claim { metadata, .. }| {
+            if self.has_our_label(&metadata) {
                 report(WatchUpdate::Claim { name: metadata.name, uid: metadata.uid });
             }
-            if metadata.next_page.is_empty() {
-                return Ok(());
-            }
-            page = format!("&continue={}", encode_component(&metadata.next_page));
+        };
+        while self.config.storage.is_some() {
+            // A failure only delays the removal of strays until the next list.
+            self.list_labelled(&self.claims_path(), take).await.ok();
+            self.client.outbound.host.sleep(LIST_INTERVAL).await;
         }
     }
 

@@ -13,17 +13,19 @@ use domain::text::encode_component;
 use domain::time::Timestamp;
 use futures_util::StreamExt;
 use host::outbound::{Budget, Lane};
+use kube::list::List;
 use kube::names::OWNER_LABEL;
-use kube::pod::{Metadata, Pod, PodList};
+use kube::pod::{Metadata, Pod};
 use kube::watch::{Frame, Frames};
 use kube::{ApiCall, KubeError};
+use serde::de::DeserializeOwned;
 
 use super::observe::observe;
 use super::pods::cluster_failure;
 use super::{CONTROL, Cluster, pods_path};
 
-pub(super) const PAGE_SIZE: usize = 100;
-pub(super) const LIST: Budget = CONTROL.max_bytes(16 << 20);
+const PAGE_SIZE: usize = 100;
+const LIST: Budget = CONTROL.max_bytes(16 << 20);
 const OPEN_WATCH: Budget = Budget::new(Lane::Control, Duration::from_secs(4));
 const WATCH_SECONDS: u64 = 240;
 /// A watch that is still open after its own timeout has lost its connection.
@@ -95,16 +97,26 @@ impl Cluster {
     /// Returns the resource version to watch from.
     async fn list(&self, report: &dyn Fn(WatchUpdate)) -> Result<String, KubeError> {
         let began = self.client.outbound.host.now();
-        let (mut names, mut page) = (BTreeSet::new(), String::new());
-        loop {
-            let call = ApiCall::get(format!("{}&limit={PAGE_SIZE}{page}", self.own_pods_path()));
-            let PodList { metadata, items } = self.client.json(call, LIST).await?;
-            for pod in items.into_iter().filter(|pod| self.has_our_label(&pod.metadata)) {
+        let mut names = BTreeSet::new();
+        let take = |pod: Pod| {
+            if self.has_our_label(&pod.metadata) {
                 report(seen(&pod));
                 names.insert(pod.metadata.name);
             }
+        };
+        let version = self.list_labelled(&pods_path(&self.config.namespace), take).await?;
+        report(WatchUpdate::Listed { names, began });
+        Ok(version)
+    }
+
+    /// Lists the objects at `path` by the workspace's label, page by page. Returns the list's resource version.
+    pub(super) async fn list_labelled<T: DeserializeOwned>(&self, path: &str, mut take: impl FnMut(T)) -> Result<String, KubeError> {
+        let mut page = String::new();
+        loop {
+            let call = ApiCall::get(format!("{}&limit={PAGE_SIZE}{page}", self.with_selector(path)));
+            let List { metadata, items } = self.client.json::<List<T>>(call, LIST).await?;
+            items.into_iter().for_each(&mut take);
             if metadata.next_page.is_empty() {
-                report(WatchUpdate::Listed { names, began });
                 return Ok(metadata.resource_version);
             }
             page = format!("&continue={}", encode_component(&metadata.next_page));
@@ -119,7 +131,7 @@ impl Cluster {
         sends_bookmarks: &Cell<bool>,
     ) -> Result<(), KubeError> {
         let host = &self.client.outbound.host;
-        let (pods, version) = (self.own_pods_path(), encode_component(version));
+        let (pods, version) = (self.with_selector(&pods_path(&self.config.namespace)), encode_component(version));
         let call = ApiCall::get(format!(
             "{pods}&watch=true&allowWatchBookmarks=true&resourceVersion={version}&timeoutSeconds={WATCH_SECONDS}"
         ));
@@ -146,12 +158,8 @@ impl Cluster {
         Ok(())
     }
 
-    fn own_pods_path(&self) -> String {
-        format!(
-            "{}?labelSelector={}",
-            pods_path(&self.config.namespace),
-            encode_component(&format!("{OWNER_LABEL}={}", self.owner_label))
-        )
+    fn with_selector(&self, path: &str) -> String {
+        format!("{path}?labelSelector={}", encode_component(&format!("{OWNER_LABEL}={}", self.owner_label)))
     }
 
     /// A stray pod is deleted, so the label is checked here too, in case a gateway dropped the selector.
