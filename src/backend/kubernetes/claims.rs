@@ -50,10 +50,10 @@ impl Cluster {
             },
             // A full quota for storage must not hold up the pods that need none.
             EffectResult::QuotaExceeded(message) => EffectResult::NotSent(CallFailure::new(WaitOn::Quota, message)),
-            EffectResult::PodRejected(Failure { message, .. }) => {
+            EffectResult::CannotStart(Failure { message, .. }) => {
                 let is_role = error.is(403) && error.to_string().contains("cannot create resource");
                 let message = if is_role { format!("{error}. {ROLE_REMEDY}") } else { message };
-                EffectResult::PodRejected(Failure::permanent("ClaimRejected", &message))
+                EffectResult::CannotStart(Failure::permanent("ClaimRejected", &message))
             }
             other => other,
         }

@@ -114,7 +114,7 @@ impl Cluster {
         }
         let mut results = self.diagnose(request, &exchange, "create", failure).await;
         // RBAC stopped the only post, so the job certainly never started.
-        if is_first && let Some(EffectResult::PodRejected(failure)) = results.last() {
+        if is_first && let Some(EffectResult::CannotStart(failure)) = results.last() {
             results.insert(0, EffectResult::JobEnded(JobOutcome::failed(failure.clone())));
         }
         results
@@ -215,7 +215,7 @@ impl Cluster {
         // This is blamed on the harness, not the cluster, so that a stop that RBAC forbids ends with the pod's deletion.
         let mut results = vec![pod, EffectResult::Failed(CallFailure::new(WaitOn::Harness, &message))];
         if verb != "delete" {
-            results.push(EffectResult::PodRejected(Failure::permanent("PodRejected", &message)));
+            results.push(EffectResult::CannotStart(Failure::permanent("PodRejected", &message)));
         }
         results
     }

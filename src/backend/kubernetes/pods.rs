@@ -26,7 +26,7 @@ impl Cluster {
             Err(why @ NoCatalog::Unreadable(_)) => {
                 return EffectResult::NotSent(CallFailure::new(WaitOn::Image, why.to_string()));
             }
-            Err(why) => return EffectResult::PodRejected(Failure::permanent("InvalidImage", &why.to_string())),
+            Err(why) => return EffectResult::CannotStart(Failure::permanent("InvalidImage", &why.to_string())),
         };
         let pod = NewPod {
             name: &request.pod_name,
@@ -108,7 +108,7 @@ pub(super) fn refused_create(error: &KubeError) -> EffectResult {
         }
         Refusal::Busy => EffectResult::Failed(failure),
         _ if matches!(status.code, 408 | 409) => EffectResult::Failed(failure),
-        _ => EffectResult::PodRejected(Failure::permanent("PodRejected", &failure.message)),
+        _ => EffectResult::CannotStart(Failure::permanent("PodRejected", &failure.message)),
     }
 }
 

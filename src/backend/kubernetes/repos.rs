@@ -38,7 +38,7 @@ impl Cluster {
         let exchange = self.call_over_http(&call).await;
         match exchange.as_ref().ok().and_then(read_status) {
             Some(ready @ EffectResult::ReposReady(_)) => vec![ready, EffectResult::Done],
-            Some(failed @ EffectResult::PodRejected(_)) => self.if_pod_is_alive(request, failed).await,
+            Some(failed @ EffectResult::CannotStart(_)) => self.if_pod_is_alive(request, failed).await,
             Some(waiting) => vec![waiting],
             None if is_not_listening(&exchange) => vec![EffectResult::Failed(self.harness_failure(&call, &exchange))],
             None => self.diagnose(request, &exchange, "create", self.harness_failure(&call, &exchange)).await,
@@ -50,7 +50,7 @@ impl Cluster {
 pub fn read_status(answer: &Answer) -> Option<EffectResult> {
     if answer.status == 404 && is_harness_refusal(answer) {
         let message = "the harness is too old for repos; set harnessImage to builtin, or to a newer image";
-        return Some(EffectResult::PodRejected(Failure::permanent(CLONE_FAILED, message)));
+        return Some(EffectResult::CannotStart(Failure::permanent(CLONE_FAILED, message)));
     }
     let shorten = |text: &String| excerpt(text, MAX_MESSAGE_CHARS);
     Some(match serde_json::from_slice(&answer.body).ok().filter(|_| is_harness_success(answer))? {
@@ -59,7 +59,7 @@ pub fn read_status(answer: &Answer) -> Option<EffectResult> {
             commit: commit.filter(|id| id.len() <= 64 && id.bytes().all(|byte| byte.is_ascii_hexdigit())),
             notices: notices.iter().take(MAX_NOTICES).map(shorten).collect(),
         }),
-        Status::Failed { reason, message } => EffectResult::PodRejected(match reason {
+        Status::Failed { reason, message } => EffectResult::CannotStart(match reason {
             Reason::Clone => Failure::retryable(CLONE_FAILED, &message),
             Reason::UnknownRef => Failure::permanent(REF_NOT_FOUND, &message),
             Reason::Checkout => Failure::permanent(CHECKOUT_FAILED, &message),

@@ -155,8 +155,8 @@ pub enum EffectResult {
     /// Why the claim of a pod that has no node yet has no volume, if that is what the pod waits for.
     ClaimUnbound(Option<String>),
     QuotaExceeded(String),
-    /// The pod cannot be created or reached, and retrying would not help.
-    PodRejected(Failure),
+    /// The pod, its claim or its checkout has failed for good, so the jobs that were not sent yet cannot start.
+    CannotStart(Failure),
     JobAccepted {
         capabilities: Option<Vec<String>>,
     },

@@ -145,7 +145,7 @@ impl Volume {
             EffectResult::ClaimSeen { .. } | EffectResult::ClaimNotFound => {
                 self.has_files = false;
                 let message = format!("the claim {} was deleted, and not by edgepool", self.claim.name);
-                EffectResult::PodRejected(super::Failure::permanent("VolumeLost", &message))
+                EffectResult::CannotStart(super::Failure::permanent("VolumeLost", &message))
             }
             other => other,
         }

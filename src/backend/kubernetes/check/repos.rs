@@ -65,7 +65,7 @@ impl ClusterTest<'_> {
                     Check::passed(MIRRORS, "the pod's node has a fresh mirror of each repository")
                 }
                 Some(EffectResult::ReposReady(ready)) => failed(&ready.notices.join(" ")).optional(),
-                Some(EffectResult::PodRejected(failure)) => failed(&failure.message),
+                Some(EffectResult::CannotStart(failure)) => failed(&failure.message),
                 Some(EffectResult::Failed(_)) if host.now() < deadline => {
                     host.sleep(PAUSE).await;
                     continue;

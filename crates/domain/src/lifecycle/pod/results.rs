@@ -56,7 +56,7 @@ impl Pod {
                 self.wait_for_quota(&message);
                 self.on_nothing_changed(effect, step);
             }
-            EffectResult::PodRejected(failure) => {
+            EffectResult::CannotStart(failure) => {
                 self.on_nothing_changed(effect, step);
                 self.fail_unless_ready(failure, step);
             }

@@ -70,7 +70,7 @@ impl Runner {
             (EffectResult::LogFetched(Some(text)), _) => {
                 step.attachments.push(Attachment::LogTail { runner: self.number, text });
             }
-            (EffectResult::PodRejected(failure), _) => self.fail_unsent_jobs(&failure, step),
+            (EffectResult::CannotStart(failure), _) => self.fail_unsent_jobs(&failure, step),
             (EffectResult::Done, Some(job)) => {
                 if let Some(stop) = job.stop.as_mut().filter(|_| matches!(effect, Effect::StopJob(_))) {
                     stop.is_delivered = true;
