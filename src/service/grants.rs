@@ -112,7 +112,7 @@ impl Grants {
         call: HarnessCall,
     ) -> Result<Grant, ServiceError> {
         caller.require_for(Permission::Dispatch, id)?;
-        if call.resumes && runs::current(&self.engine, id)?.is_paused() {
+        if call.resumes && runs::with_current(&self.engine, id, Run::is_paused)? {
             self.runs.resume(caller, id.clone(), Duration::ZERO).await?;
         }
         let ready = self.wait_for(id, wait, |run| {
@@ -194,7 +194,7 @@ impl Grants {
         let target = if query.is_empty() { call.path } else { format!("{}?{query}", call.path) };
         let mut request = backend.harness_request(&name, call.method, &target).await?;
         request.headers.extend(call.needs_variables.then(|| self.variables_header(id)).transpose()?.flatten());
-        self.keep_alive(caller, &runs::current(&self.engine, id)?, runner.spec.timeouts.idle)?;
+        runs::with_current(&self.engine, id, |run| self.keep_alive(caller, run, runner.spec.timeouts.idle))??;
         if let Some(kind) = call.event {
             let event = Event { run: Some(id.clone()), ..Event::by(&caller.actor(), self.host.now(), kind) };
             self.engine.commit(Vec::new(), &[event])?;
@@ -227,7 +227,7 @@ impl Grants {
     ) -> Result<Option<T>, ServiceError> {
         let deadline = self.host.now() + time;
         loop {
-            let (found, time_left) = (find(&runs::current(&self.engine, id)?)?, deadline.since(self.host.now()));
+            let (found, time_left) = (runs::with_current(&self.engine, id, &find)??, deadline.since(self.host.now()));
             if found.is_some() || time_left.is_zero() {
                 return Ok(found);
             }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use domain::exec_spec::Notice;
 use domain::ids::RunId;
-use domain::lifecycle::{Job, Phase, Run, Runner, Waiting};
+use domain::lifecycle::{Job, Owner, Phase, Run, Runner, Waiting};
 use host::Host;
 
 use super::new_run::NewRun;
@@ -169,6 +169,11 @@ impl Runs {
 }
 
 pub(super) fn current(engine: &Engine, id: &RunId) -> Result<Run, ServiceError> {
+    with_current(engine, id, Run::clone)
+}
+
+/// Reads the run without copying it and its jobs. `read` may use the engine.
+pub(super) fn with_current<T>(engine: &Engine, id: &RunId, read: impl FnOnce(&Run) -> T) -> Result<T, ServiceError> {
     let owner = engine.read(|state| state.runs().find_run(id))?;
-    owner.and_then(|owner| owner.run().cloned()).ok_or(ServiceError::UnknownRun)
+    owner.as_deref().and_then(Owner::run).map(read).ok_or(ServiceError::UnknownRun)
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use domain::ids::RunId;
 use domain::labels::Labels;
-use domain::lifecycle::{DEFAULT_IMAGE, Phase, Run, Runner, Sandbox};
+use domain::lifecycle::{DEFAULT_IMAGE, Owner, Phase, Run, Runner, Sandbox};
 use domain::time::Timestamp;
 use host::Host;
 
@@ -24,6 +24,26 @@ pub struct SandboxInfo {
     pub size: Size,
     /// For a paused one, when it was paused.
     pub ends_at: Timestamp,
+}
+
+/// What a listed sandbox must match.
+pub struct SandboxFilter<'a> {
+    pub is_paused: Option<bool>,
+    pub template: Option<&'a str>,
+    pub started_since: Option<Timestamp>,
+    pub labels: Vec<(String, String)>,
+}
+
+impl SandboxFilter<'_> {
+    fn matches_run(&self, run: &Run) -> bool {
+        self.is_paused.is_none_or(|is_paused| is_paused == run.is_paused())
+            && self.template.is_none_or(|template| template == template_of(run))
+            && self.started_since.is_none_or(|since| since <= run.created_at)
+    }
+
+    fn matches_labels(&self, labels: &Labels) -> bool {
+        self.labels.iter().all(|(key, value)| labels.get(key) == Some(value))
+    }
 }
 
 pub struct Sandboxes {
@@ -75,7 +95,7 @@ impl Sandboxes {
         timeout: Duration,
         wait: Duration,
     ) -> Result<(SandboxInfo, bool), ServiceError> {
-        let was_paused = self.find(caller, Permission::Dispatch, id)?.is_paused();
+        let was_paused = self.find(caller, Permission::Dispatch, id, Run::is_paused)?;
         self.edit(caller, id, |sandbox, now| sandbox.extend(timeout, now))?;
         if was_paused {
             self.runs.resume(caller, id.clone(), Duration::ZERO).await?;
@@ -84,7 +104,7 @@ impl Sandboxes {
     }
 
     pub fn read(&self, caller: &Caller, id: &RunId) -> Result<SandboxInfo, ServiceError> {
-        let run = self.find(caller, Permission::ReadRuns, id)?;
+        let run = self.find(caller, Permission::ReadRuns, id, Run::clone)?;
         Ok(self.engine.read(|state| self.describe(state, run))?)
     }
 
@@ -93,7 +113,7 @@ impl Sandboxes {
         &self,
         caller: &Caller,
         (is_oldest_first, after, limit): (bool, Option<u64>, usize),
-        matches: impl Fn(&SandboxInfo) -> bool,
+        filter: &SandboxFilter,
     ) -> Result<Vec<SandboxInfo>, ServiceError> {
         caller.require(Permission::ReadRuns)?;
         Ok(self.engine.read(|state| {
@@ -104,16 +124,19 @@ impl Sandboxes {
                 all.range(..after.unwrap_or(u64::MAX)).rev().collect()
             };
             let read = |number: &u64| {
-                let run = state.runs().get(*number)?.and_then(|owner| owner.run().cloned()).filter(is_sandbox);
+                let owner = state.runs().get(*number)?;
+                let run = owner.as_deref().and_then(Owner::run).filter(|run| is_sandbox(run) && filter.matches_run(run));
                 let run = run.filter(|run| caller.pinned_run().is_none_or(|pinned| *pinned == run.id));
-                Ok(run.map(|run| self.describe(state, run)).transpose()?.filter(&matches))
+                // Labels take a query each, so they are compared last.
+                let sandbox = run.map(|run| self.describe(state, run.clone())).transpose()?;
+                Ok(sandbox.filter(|sandbox| filter.matches_labels(&sandbox.labels)))
             };
             numbers.into_iter().filter_map(|number| read(number).transpose()).take(limit).collect()
         })?)
     }
 
     pub fn set_timeout(&self, caller: &Caller, id: &RunId, timeout: Duration) -> Result<(), ServiceError> {
-        if let Some(runner) = self.find(caller, Permission::Dispatch, id)?.runners.last() {
+        if let Some(runner) = self.find(caller, Permission::Dispatch, id, Run::clone)?.runners.last() {
             let pod_ends_at = runner.expires_at().filter(|_| runner.placement.is_active());
             check_timeout(
                 timeout,
@@ -124,7 +147,7 @@ impl Sandboxes {
     }
 
     pub async fn pause(&self, caller: &Caller, id: &RunId) -> Result<(), ServiceError> {
-        match self.find(caller, Permission::Dispatch, id)? {
+        match self.find(caller, Permission::Dispatch, id, Run::clone)? {
             run if run.is_paused() => Err(ServiceError::RunPaused(None)),
             run if run.volume.is_none() => {
                 Err(ServiceError::NotOffered("pausing a sandbox of a pool without `storage`"))
@@ -134,7 +157,7 @@ impl Sandboxes {
     }
 
     pub fn kill(&self, caller: &Caller, id: &RunId) -> Result<(), ServiceError> {
-        self.find(caller, Permission::Dispatch, id)?;
+        self.find(caller, Permission::Dispatch, id, |_| ())?;
         self.runs.release(caller, id).map(drop)
     }
 
@@ -146,11 +169,13 @@ impl Sandboxes {
         wait: Duration,
         mut call: HarnessCall,
     ) -> Result<Grant, ServiceError> {
-        let run = self.find(caller, Permission::Dispatch, id)?;
-        call.resumes &= run.sandbox.as_ref().is_some_and(|sandbox| sandbox.resumes_on_use);
-        // The native API may have given the run further pods since.
-        let image = run.current_runners().next().map(|runner| runner.spec.variant.image.as_str());
-        self.grants.for_run(caller, id, image, wait, call).await
+        let (resumes_on_use, image) = self.find(caller, Permission::Dispatch, id, |run| {
+            // The native API may have given the run further pods since.
+            let image = run.current_runners().next().map(|runner| runner.spec.variant.image.clone());
+            (run.sandbox.as_ref().is_some_and(|sandbox| sandbox.resumes_on_use), image)
+        })?;
+        call.resumes &= resumes_on_use;
+        self.grants.for_run(caller, id, image.as_deref(), wait, call).await
     }
 
     async fn until_ready(&self, caller: &Caller, id: &RunId, wait: Duration) -> Result<SandboxInfo, ServiceError> {
@@ -165,11 +190,10 @@ impl Sandboxes {
         })
     }
 
-    fn find(&self, caller: &Caller, permission: Permission, id: &RunId) -> Result<Run, ServiceError> {
+    fn find<T>(&self, caller: &Caller, permission: Permission, id: &RunId, read: impl FnOnce(&Run) -> T) -> Result<T, ServiceError> {
         caller.require_for(permission, id)?;
-        match runs::current(&self.engine, id) {
-            Ok(run) if is_sandbox(&run) => Ok(run),
-            Ok(run) => Err(ServiceError::UnknownSandbox(run.last_error())),
+        match runs::with_current(&self.engine, id, |run| is_sandbox(run).then(|| read(run)).ok_or_else(|| run.last_error())) {
+            Ok(found) => found.map_err(ServiceError::UnknownSandbox),
             Err(ServiceError::UnknownRun) => Err(ServiceError::UnknownSandbox(None)),
             Err(error) => Err(error),
         }
@@ -185,15 +209,14 @@ impl Sandboxes {
     }
 
     fn describe(&self, state: &State, run: Run) -> Result<SandboxInfo, StoreError> {
-        let runner = run.current_runners().next().or(run.runners.last());
+        let runner = runner_of(&run);
         let connection = run.volume.as_ref().map(|it| it.claim.connection).or(runner.map(|it| it.spec.connection));
         let cluster = connection.and_then(|number| state.connections().get(number)?.config.cluster());
         let size = cluster.zip(runner).map(|(cluster, runner)| {
             let resources = cluster.resources_of(runner.spec.variant.size.as_deref());
             Size::of(&resources, cluster.storage.as_ref().map(|storage| &storage.size))
         });
-        let image = runner.map(|runner| runner.spec.variant.image.as_str()).filter(|image| *image != DEFAULT_IMAGE);
-        let template = image.unwrap_or(DEFAULT_TEMPLATE).to_owned();
+        let template = template_of(&run).to_owned();
         let deadline = run.sandbox.as_ref().map(|it| it.ends_at.unwrap_or(self.host.now() + it.timeout));
         let paused_at = run.volume.as_ref().and_then(|volume| volume.paused_at);
         let ends_at = paused_at.or(deadline.into_iter().chain(runner.and_then(Runner::expires_at)).min());
@@ -204,4 +227,13 @@ impl Sandboxes {
 
 fn is_sandbox(run: &Run) -> bool {
     run.sandbox.is_some() && run.phase() != Phase::Lost
+}
+
+fn runner_of(run: &Run) -> Option<&Runner> {
+    run.current_runners().next().or(run.runners.last())
+}
+
+fn template_of(run: &Run) -> &str {
+    let image = runner_of(run).map(|runner| runner.spec.variant.image.as_str());
+    image.filter(|image| *image != DEFAULT_IMAGE).unwrap_or(DEFAULT_TEMPLATE)
 }

@@ -5,12 +5,12 @@ use domain::input::Invalid;
 use domain::time::Timestamp;
 use percent_encoding::percent_decode_str;
 
-use super::views::{Info, state_of};
+use super::views::Info;
 use crate::api::call::{Call, Reply};
 use crate::api::jobs::MAX_VERSION;
 use crate::api::page::Page;
 use crate::api::{Query, Response};
-use crate::service::sandboxes::{SandboxInfo, Sandboxes};
+use crate::service::sandboxes::{SandboxFilter, Sandboxes};
 
 const DEFAULT_PAGE: u16 = 100;
 
@@ -18,7 +18,7 @@ pub fn list(sandboxes: &Sandboxes, call: &Call) -> Reply {
     let query = &call.query;
     let is_oldest_first = query.one_of("order", &["asc", "desc"], |word| word)? == Some("asc");
     let (page, after) = (Page::of(query, DEFAULT_PAGE)?, query.number("nextToken", 1..=MAX_VERSION)?);
-    let mut found = sandboxes.list(&call.caller, (is_oldest_first, after, page.rows_to_read()), filter(query)?)?;
+    let mut found = sandboxes.list(&call.caller, (is_oldest_first, after, page.rows_to_read()), &filter(query)?)?;
     let next_token = page.cut(&mut found).map(|last| ("x-next-token", last.run.number.to_string()));
     let infos: Vec<Info> = each(found);
     let mut response = Response::json(200, &infos);
@@ -26,20 +26,20 @@ pub fn list(sandboxes: &Sandboxes, call: &Call) -> Reply {
     Ok(response)
 }
 
-fn filter(query: &Query) -> Result<impl Fn(&SandboxInfo) -> bool, Invalid> {
+fn filter(query: &Query) -> Result<SandboxFilter<'_>, Invalid> {
     let states: Vec<_> = query.all("state").flat_map(|states| states.split(',')).collect();
     if states.iter().any(|state| !["running", "paused"].contains(state)) {
         return Err(Invalid::at("state", "must list running, paused or both"));
     }
     let not_a_time = || Invalid::at("startedAfter", "must be a time in RFC 3339");
-    let since =
+    let started_since =
         query.text("startedAfter").map(|text| Timestamp::from_rfc3339(text).ok_or_else(not_a_time)).transpose()?;
-    let (template, labels) = (query.text("template"), metadata(query.text("metadata").unwrap_or_default()));
-    Ok(move |sandbox: &SandboxInfo| {
-        (states.is_empty() || states.contains(&state_of(sandbox)))
-            && template.is_none_or(|template| template == sandbox.template)
-            && since.is_none_or(|since| since <= sandbox.run.created_at)
-            && labels.iter().all(|(key, value)| sandbox.labels.get(key) == Some(value))
+    let (lists_running, lists_paused) = (states.contains(&"running"), states.contains(&"paused"));
+    Ok(SandboxFilter {
+        is_paused: (lists_running != lists_paused).then_some(lists_paused),
+        template: query.text("template"),
+        started_since,
+        labels: metadata(query.text("metadata").unwrap_or_default()),
     })
 }
 

@@ -66,15 +66,10 @@ impl Handle {
     }
 }
 
-pub fn state_of(sandbox: &SandboxInfo) -> &'static str {
-    if sandbox.run.is_paused() { "paused" } else { "running" }
-}
-
 impl From<SandboxInfo> for Info {
-    fn from(sandbox: SandboxInfo) -> Self {
-        let (state, SandboxInfo { run, template, labels, size, ends_at }) = (state_of(&sandbox), sandbox);
+    fn from(SandboxInfo { run, template, labels, size, ends_at }: SandboxInfo) -> Self {
         Self {
-            state,
+            state: if run.is_paused() { "paused" } else { "running" },
             metadata: labels,
             started_at: run.created_at.rfc3339_millis(),
             end_at: ends_at.rfc3339_millis(),
