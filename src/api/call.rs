@@ -50,6 +50,12 @@ pub fn parse_segment<T: TryFrom<String, Error: Display>>(name: &str, segment: &s
     T::try_from(text.into_owned()).map_err(|fault| Invalid::at(name, fault.to_string()))
 }
 
+fn parse_word<T: Copy>(name: &str, text: &str, all: &[T], word: fn(T) -> &'static str) -> Result<T, Invalid> {
+    let found = all.iter().copied().find(|it| word(*it).eq_ignore_ascii_case(text.trim()));
+    let words = || all.iter().copied().map(word).collect::<Vec<_>>().join(", ");
+    found.ok_or_else(|| Invalid::at(name, format!("must be one of {}", words())))
+}
+
 pub struct Query(Vec<(String, String)>);
 
 impl Query {
@@ -79,10 +85,14 @@ impl Query {
 
     /// In any case.
     pub fn one_of<T: Copy>(&self, name: &str, all: &[T], word: fn(T) -> &'static str) -> Result<Option<T>, Invalid> {
-        let Some(text) = self.text(name) else { return Ok(None) };
-        let found = all.iter().copied().find(|it| word(*it).eq_ignore_ascii_case(text.trim()));
-        let words = || all.iter().copied().map(word).collect::<Vec<_>>().join(", ");
-        found.map(Some).ok_or_else(|| Invalid::at(name, format!("must be one of {}", words())))
+        self.text(name).map(|text| parse_word(name, text, all, word)).transpose()
+    }
+
+    /// The same for a list, which has commas between its words or repeats the parameter. Each is returned once.
+    pub fn some_of<T: Copy + PartialEq>(&self, name: &str, all: &[T], word: fn(T) -> &'static str) -> Result<Vec<T>, Invalid> {
+        let texts = self.all(name).flat_map(|list| list.split(','));
+        let given: Vec<T> = texts.map(|text| parse_word(name, text, all, word)).collect::<Result<_, _>>()?;
+        Ok(all.iter().copied().filter(|it| given.contains(it)).collect())
     }
 
     pub fn number(&self, name: &str, range: RangeInclusive<u64>) -> Result<Option<u64>, Invalid> {

@@ -31,10 +31,10 @@ pub async fn open(runs: &Runs, mut call: Call) -> Reply {
 }
 
 pub fn list(runs: &Runs, call: &Call) -> Reply {
-    let phase = call.query.one_of("phase", &Phase::ALL, Phase::as_str)?;
+    let phases = call.query.some_of("phase", &Phase::ALL, Phase::as_str)?;
     let has_failed = call.query.one_of("outcome", &[Outcome::Failed], |_| "failed")?.is_some();
     let (filter, page) = (filter::read(&call.query)?, Page::of(&call.query, DEFAULT_PAGE)?);
-    let mut found = runs.list(&call.caller, filter, (phase, has_failed), page.below_cursor(&call.query)?)?;
+    let mut found = runs.list(&call.caller, filter, (&phases, has_failed), page.below_cursor(&call.query)?)?;
     let next_cursor = page.cut(&mut found).map(|last| last.number.to_string());
     let views = found.into_iter().map(|run| view(runs, &call.caller, run, JOBS_SHOWN_IN_LIST));
     Ok(Response::json(200, &RunList { runs: views.collect::<Result<_, _>>()?, next_cursor }))

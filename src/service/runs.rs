@@ -109,10 +109,10 @@ impl Runs {
         &self,
         caller: &Caller,
         filter: Filter,
-        phase_and_failure: (Option<Phase>, bool),
+        phases_and_failure: (&[Phase], bool),
         (before, limit): (u64, usize),
     ) -> Result<Vec<Run>, ServiceError> {
-        let stored = self.store.find_runs(&caller.restrict(filter)?, phase_and_failure, before, limit)?;
+        let stored = self.store.find_runs(&caller.restrict(filter)?, phases_and_failure, before, limit)?;
         // A stored run lacks its unfinished jobs, and so would look idle.
         let live = |state: &State, run: Run| state.runs().run_in_memory(&run.id).cloned().unwrap_or(run);
         Ok(self.engine.read(|state| Ok(stored.into_iter().map(|run| live(state, run)).collect()))?)

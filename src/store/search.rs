@@ -31,19 +31,17 @@ macro_rules! source {
 }
 
 impl Store {
-    /// From below the run number `before`, without their jobs.
+    /// From below the run number `before`, without their jobs. They are in one of `phases`, unless that is empty.
     pub fn find_runs(
         &self,
         filter: &Filter,
-        (phase, has_failed): (Option<Phase>, bool),
+        (phases, has_failed): (&[Phase], bool),
         before: u64,
         limit: usize,
     ) -> Result<Vec<Run>, StoreError> {
         let mut sources: Vec<Source> = Vec::new();
         sources
             .extend(filter.run.iter().map(|id| source!("SELECT number FROM runs WHERE id = ?1 AND number < ?2", id)));
-        sources
-            .extend(phase.map(|it| source!("SELECT number FROM runs WHERE phase = ?1 AND number < ?2", it.as_str())));
         sources.extend(has_failed.then(|| source!("SELECT number FROM runs WHERE has_failed = 1 AND number < ?2", "")));
         sources.extend(
             filter.labels.iter().map(|it| source!("SELECT run FROM run_labels WHERE label = ?1 AND run < ?2", it)),
@@ -63,12 +61,18 @@ impl Store {
                OR EXISTS (SELECT 1 FROM jobs WHERE run_id = runs.id AND instr(lower(jobs.id), lower(?1))))
              ORDER BY 1 DESC LIMIT ?3",
         )?);
-        if sources.is_empty() {
+        if sources.is_empty() && phases.is_empty() {
             // The plus sign stops SQLite from using the index on `id`, which would need a sort.
             sources.push(source!("SELECT number FROM runs WHERE +id IS NOT NULL AND number < ?2", ""));
         }
-        let numbers = self.intersect(&sources, before, limit)?;
-        numbers.into_iter().filter_map(|number| self.run_numbered(number).transpose()).collect()
+        let mut numbers = if phases.is_empty() { self.intersect(&sources, before, limit)? } else { Vec::new() };
+        // The index has each phase's runs in order, so a page of each is read, and those are merged.
+        for phase in phases {
+            let of_phase = source!("SELECT number FROM runs WHERE phase = ?1 AND number < ?2", phase.as_str());
+            numbers.extend(self.intersect(&[sources.as_slice(), &[of_phase]].concat(), before, limit)?);
+        }
+        numbers.sort_unstable();
+        numbers.into_iter().rev().take(limit).filter_map(|number| self.run_numbered(number).transpose()).collect()
     }
 
     /// From below the job number `before`, each with its number.

@@ -81,9 +81,10 @@ pub fn jobs() -> Vec<Operation> {
 }
 
 pub fn runs() -> Vec<Operation> {
+    let phase = json!({ "$ref": "#/components/schemas/Phase" });
     vec![
         operation("GET /runs", "listRuns", "List the runs, newest first")
-            .query("phase", &json!({ "$ref": "#/components/schemas/Phase" }), "Only the runs in this phase.")
+            .query("phase", &json!({ "anyOf": [phase, { "type": "array", "items": phase }] }), "Only the runs in one of these phases. Repeat the parameter, or put commas between them.")
             .query(
                 "outcome",
                 &json!({ "$ref": "#/components/schemas/RunOutcome" }),

@@ -165,6 +165,28 @@ fn runs_are_listed_newest_first_by_page_and_phase() {
 }
 
 #[test]
+fn runs_in_any_of_several_phases_are_listed_in_one_order() {
+    let world = World::with(&json!({"maxRuns": 2}));
+    world.submit_all(&["a", "b", "c", "d", "e"]);
+    world.pass(secs(2));
+    world.delete("/runs/b").expect(204);
+    world.delete("/runs/e").expect(204);
+    world.pass(secs(10));
+    let list = |query: &str| {
+        let page = world.get(&format!("/runs?{query}")).expect(200);
+        let ids: String = page["runs"].as_array().unwrap().iter().map(|run| run["runId"].as_str().unwrap()).collect();
+        (ids, page["nextCursor"].as_str().map(str::to_owned))
+    };
+    assert_eq!(list("phase=Ready,Released").0, "ecba");
+    assert_eq!(list("phase=queued&phase=Ready,Queued").0, "dca");
+    assert_eq!(list("phase=Ready,Released&runId=b").0, "b");
+    let (first, cursor) = list("phase=Ready,Released&limit=2");
+    assert_eq!(first, "ec");
+    assert_eq!(list(&format!("phase=Ready,Released&limit=2&cursor={}", cursor.unwrap())), ("ba".to_owned(), None));
+    assert_mentions(&world.get("/runs?phase=Ready,Busy").expect(400).text.into(), "must be one of Queued");
+}
+
+#[test]
 fn stats_count_slots_the_queue_starts_and_failures() {
     let world = World::with(&json!({"maxRuns": 1}));
     world.submit_all(&["a", "b", "c"]);
