@@ -283,6 +283,7 @@ fn service_problem(error: &ServiceError) -> Problem {
         ServiceError::UnknownWorkspace => {
             problem(404, "unknown_workspace").remedy("Create it with PUT /workspaces/{workspaceId}, as the admin.")
         }
+        ServiceError::NotDeleting => problem(404, "not_deleting"),
         ServiceError::Config(error) => config_problem(error),
         ServiceError::NoConnection => no_connection(),
         ServiceError::NotACluster => problem(409, "not_a_cluster")

@@ -42,6 +42,7 @@ pub static ROUTES: &[Route] = &[
     route!(PUT "", Admin, workspaces, workspaces::create),
     route!(GET "", AnyToken, workspaces, workspaces::read),
     route!(DELETE "", Admin, workspaces, async workspaces::delete),
+    route!(GET "/deletion", Admin, workspaces, workspaces::read_deletion),
     route!(POST "/tokens", Manage, tokens, tokens::create),
     route!(GET "/tokens", Manage, tokens, tokens::list),
     route!(DELETE "/tokens/{tokenId}", Manage, tokens, tokens::revoke),

@@ -20,3 +20,7 @@ pub async fn delete(workspaces: &Workspaces, call: Call) -> Reply {
     workspaces.delete(&call.caller).await?;
     Ok(Response::empty(204))
 }
+
+pub fn read_deletion(workspaces: &Workspaces, call: &Call) -> Reply {
+    Ok(Response::json(200, &workspaces.deletion(&call.caller)?))
+}

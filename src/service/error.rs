@@ -57,6 +57,8 @@ pub enum ServiceError {
     Unopenable(#[from] Unopenable),
     #[error("there is no such workspace")]
     UnknownWorkspace,
+    #[error("the workspace is not being deleted, or its deletion is complete")]
+    NotDeleting,
 
     #[error(transparent)]
     Config(#[from] ConfigError),

@@ -10,7 +10,7 @@ use serde::Serialize;
 use super::removal::{ForcedRemoval, Removal};
 use super::tokens::Tokens;
 use super::{Caller, Permission, ServiceError};
-use crate::engine::Engine;
+use crate::engine::{Engine, EngineError, State};
 use crate::store::workspace::{WorkspaceRecord, WorkspaceRow, clear_data};
 
 const WHY_CANCELLED: &str = "the workspace was deleted";
@@ -41,6 +41,25 @@ struct PoolNames {
     images: Vec<String>,
     /// For `options.instanceSize`: the keys of `resourcesBySize`.
     sizes: Vec<String>,
+}
+
+/// What is left of a deleted workspace.
+#[derive(Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(rename_all = "camelCase")]
+pub struct Deletion {
+    /// Pods and claims that are not gone yet.
+    pods_left: usize,
+    /// Why the deletion of one of them is failing or overdue.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    problem: Option<String>,
+}
+
+impl Deletion {
+    fn of(state: &State) -> Self {
+        let problem = state.leftovers().find_map(|(.., leftover)| leftover.problem.map(str::to_owned));
+        Self { pods_left: state.leftovers().count(), problem }
+    }
 }
 
 pub struct Workspaces {
@@ -98,6 +117,18 @@ impl Workspaces {
             Ok(())
         };
         self.removal.disconnect(caller, WHY_CANCELLED, |state| state.forget_runs(mark_deleted)).await
+    }
+
+    pub fn deletion(&self, caller: &Caller) -> Result<Deletion, ServiceError> {
+        caller.require(Permission::Admin)?;
+        if !self.row.get()?.is_some_and(|record| record.is_deleted) {
+            return Err(ServiceError::NotDeleting);
+        }
+        match self.engine.read(|state| Ok(Deletion::of(state))) {
+            // Loading the engine erases a workspace whose last pod is gone.
+            Ok(Deletion { pods_left: 0, .. }) | Err(EngineError::UnknownWorkspace) => Err(ServiceError::NotDeleting),
+            deletion => Ok(deletion?),
+        }
     }
 
     /// Also gives up on the pods that cannot be deleted. The workspace may have been deleted already.

@@ -8,7 +8,7 @@ use crate::api::documents::Health;
 use crate::api::tokens::{CreatedToken, Identity, TokenList};
 use crate::config::location::LOCATION_HINTS;
 use crate::service::tokens::NewToken;
-use crate::service::workspaces::{WorkspaceDetails, WorkspaceSummary};
+use crate::service::workspaces::{Deletion, WorkspaceDetails, WorkspaceSummary};
 
 pub fn deployment() -> Vec<Operation> {
     vec![
@@ -36,6 +36,9 @@ pub fn operations() -> Vec<Operation> {
         operation("DELETE", "deleteWorkspace", "Delete a workspace")
             .can_be_forced()
             .answers_nothing("Its pods will be deleted, and then its data."),
+        operation("GET /deletion", "getDeletion", "Read the progress of a workspace's deletion")
+            .answers::<Deletion>(200, "The workspace was deleted, and still has pods or claims.")
+            .fails(404, "The workspace is not being deleted, or its deletion is complete."),
         operation("GET /whoami", "whoami", "Read who the caller is").answers::<Identity>(200, "Its name and its rights."),
         operation("POST /tokens", "createToken", "Create a token")
             .takes::<NewToken>()

@@ -172,3 +172,24 @@ fn force_waits_for_deletes_that_are_slow_only_because_there_are_many() {
     assert!(world.now().since(began) > secs(15));
     world.expect_no_pods_within(secs(30));
 }
+
+#[test]
+fn a_deleted_workspace_says_how_many_pods_are_left_until_the_last_is_gone() {
+    let world = World::with_a_stuck_pod();
+    world.get("/deletion").expect_error(404, "not_deleting");
+    let manager = world.token(json!({"scopes": ["manage"]}));
+    world.request("GET", "/deletion").token(&manager).send().expect_error(403, "missing_scope");
+    world.delete("").expect(204);
+    assert_eq!(world.get("/deletion").expect(200).json, json!({"podsLeft": 2}));
+
+    world.restart();
+    world.pass(secs(45));
+    let deletion = world.get("/deletion").expect(200);
+    assert_eq!(deletion["podsLeft"], 1);
+    assert_mentions(&deletion["problem"], "could not be reached");
+
+    world.cluster.set_faults(|_| None);
+    world.pass(MARGIN);
+    world.get("/deletion").expect_error(404, "not_deleting");
+    assert!(world.tables().is_empty());
+}
