@@ -89,7 +89,12 @@ impl Query {
     }
 
     /// The same for a list, which has commas between its words or repeats the parameter. Each is returned once.
-    pub fn some_of<T: Copy + PartialEq>(&self, name: &str, all: &[T], word: fn(T) -> &'static str) -> Result<Vec<T>, Invalid> {
+    pub fn some_of<T: Copy + PartialEq>(
+        &self,
+        name: &str,
+        all: &[T],
+        word: fn(T) -> &'static str,
+    ) -> Result<Vec<T>, Invalid> {
         let texts = self.all(name).flat_map(|list| list.split(','));
         let given: Vec<T> = texts.map(|text| parse_word(name, text, all, word)).collect::<Result<_, _>>()?;
         Ok(all.iter().copied().filter(|it| given.contains(it)).collect())

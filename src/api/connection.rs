@@ -20,10 +20,11 @@ use crate::service::connections::Connections;
 pub struct Registration {
     #[cfg_attr(test, schemars(with = "config::schema::ConfigDocument"))]
     config: Value,
-    /// Sealed, and never shown again. They replace the whole stored set, unless `keepSecrets` is true.
+    /// Encrypted, and never shown again. They replace the whole stored set, unless `keepSecrets` is true.
     #[cfg_attr(test, schemars(with = "Option<std::collections::BTreeMap<String, String>>"))]
     secrets: Option<Secrets>,
-    /// Merges `secrets` over the stored ones, provided that every address that they go to is unchanged.
+    /// Merges `secrets` over the stored ones. Those are dropped if the config's addresses change, so that they are
+    /// never sent to another server.
     #[serde(default)]
     keep_secrets: bool,
 }
@@ -35,7 +36,8 @@ pub struct Registration {
 pub struct ConnectionPatch {
     /// Such as `{"kubernetes": {"maxRuns": 50}}`.
     config: Option<serde_json::Map<String, Value>>,
-    /// The stored secrets are kept only while every address that they go to is unchanged.
+    /// Merged over the stored secrets. Those are dropped if the config's addresses change, so that they are never sent
+    /// to another server.
     secrets: Option<IndexMap<String, Option<String>>>,
 }
 
@@ -76,7 +78,8 @@ pub struct ConnectionView {
     /// As stored: trimmed, without unknown keys and without defaults.
     #[cfg_attr(test, schemars(with = "config::schema::ConfigDocument"))]
     config: Value,
-    /// In the answer to a write, and whenever the stored secrets cannot be opened.
+    /// Warnings about the config. Present in the answer to a write, and whenever the stored secrets cannot be
+    /// decrypted.
     #[serde(skip_serializing_if = "Option::is_none")]
     notices: Option<Vec<Notice>>,
 }

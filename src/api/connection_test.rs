@@ -21,7 +21,8 @@ pub struct TestRequest {
     /// For `config`.
     #[cfg_attr(test, schemars(with = "Option<std::collections::BTreeMap<String, String>>"))]
     secrets: Option<Secrets>,
-    /// Adds the stored secrets to `secrets`, provided that `config` sends them to the same addresses.
+    /// Adds the stored secrets to `secrets`, but only if `config` has the stored config's addresses, so that they are
+    /// never sent to another server.
     #[serde(default, rename = "keepSecrets")]
     keep_secrets: bool,
     /// Tests the registered config with its stored secrets, in place of `config` and `secrets`.

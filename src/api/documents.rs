@@ -18,8 +18,8 @@ pub struct Health {
     ok: bool,
     /// edgepool's own.
     version: &'static str,
-    /// With the admin's token: identifies the first key of `SECRETS_KEY`. After a change, a workspace that is awake may
-    /// still have the earlier one for minutes.
+    /// Only for the admin token: a fingerprint of the first key in `SECRETS_KEY`. After a change, a workspace may use
+    /// the old key for a few more minutes.
     #[serde(skip_serializing_if = "Option::is_none")]
     secrets_key_id: Option<String>,
 }

@@ -56,7 +56,7 @@ struct ErrorBody {
 #[derive(Serialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 struct ErrorDetails {
-    /// Stable, for programs.
+    /// A stable code to branch on.
     reason: &'static str,
     /// What to do about it.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -64,7 +64,7 @@ struct ErrorDetails {
     /// The permission that the token lacks.
     #[serde(skip_serializing_if = "Option::is_none")]
     permission: Option<&'static str>,
-    /// For `wrong_offset`: where to go on.
+    /// For `wrong_offset`: the offset to continue from.
     #[serde(skip_serializing_if = "Option::is_none")]
     offset: Option<u64>,
     /// For `test_failed`: the whole result.

@@ -38,7 +38,7 @@ struct EventView {
 #[serde(rename_all = "camelCase")]
 pub struct EventList {
     events: Vec<EventView>,
-    /// Pass it as `after` for what follows. It is there even when no event does yet.
+    /// Pass it as `after` to get later events. It is present even on an empty page.
     next_cursor: String,
 }
 

@@ -21,7 +21,7 @@ pub(super) const MAX_WAIT_SECONDS: u64 = 55;
 /// The largest whole number that JSON carries exactly.
 pub(super) const MAX_VERSION: u64 = (1 << 53) - 1;
 
-/// A job. The fields of its harness's view, such as `result` and `progress`, stand beside these.
+/// A job. It also has every field that its harness reports, such as `result` and `progress`.
 #[derive(Serialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema), schemars(rename = "Job", extend("additionalProperties" = true)))]
 #[serde(rename_all = "camelCase")]
@@ -29,7 +29,7 @@ pub struct JobView {
     job_id: JobId,
     run_id: RunId,
     state: JobState,
-    /// Rises with every change. Pass it as `after` to wait for the next, and to get the entries since.
+    /// Increases with every change. Pass it as `after` to wait for the next change.
     pub version: u64,
     #[serde(skip_serializing_if = "Option::is_none")]
     waiting: Option<Waiting>,
@@ -46,10 +46,10 @@ pub struct JobView {
     accepted_at: Option<Timestamp>,
     #[serde(skip_serializing_if = "Option::is_none")]
     ended_at: Option<Timestamp>,
-    /// Spans, follow-ups and call metrics that were not kept, as they passed the job's cap.
+    /// How many `spans`, `followUps` and `callMetrics` were discarded because they passed the job's limit.
     #[serde(skip_serializing_if = "Option::is_none")]
     dropped_entries: Option<usize>,
-    /// Set where `maxBytes` deferred entries or trimmed texts.
+    /// Set if `maxBytes` left something out.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub truncated: Option<bool>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -88,7 +88,7 @@ pub struct StopResult {
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 pub struct JobList {
-    /// Without the fields of their harnesses' views, which can be large.
+    /// Without the fields that harnesses report, such as `result`, which can be large.
     jobs: Vec<JobView>,
     #[serde(skip_serializing_if = "Option::is_none")]
     next_cursor: Option<String>,

@@ -31,10 +31,10 @@ pub struct RunView {
     #[serde(skip_serializing_if = "Option::is_none")]
     created_by_name: Option<String>,
     version: u64,
-    /// For a run that was opened: why its pod is not ready yet. A change here does not raise `version`.
+    /// For a run that was opened without a job: why its pod is not ready yet. A change here does not raise `version`.
     #[serde(skip_serializing_if = "Option::is_none")]
     waiting: Option<Waiting>,
-    /// Oldest first, earlier generations included. A manifest pool has none.
+    /// Oldest first, including pods that have ended. A manifest pool has none.
     pods: Vec<PodView>,
     /// The latest 1000, or 20 in a list; oldest first.
     jobs: Vec<JobSummary>,
@@ -51,13 +51,13 @@ pub struct RunView {
     /// Present while its files are in a claim.
     #[serde(skip_serializing_if = "Option::is_none")]
     persistent: Option<Persistent>,
-    /// When a sandbox's timeout is over. Use does not move it.
+    /// For an E2B sandbox: when it times out. Activity does not extend this.
     #[serde(skip_serializing_if = "Option::is_none")]
     expires_at: Option<Timestamp>,
     /// When it will be released, or paused if it is persistent, unless a job or a keepalive comes first.
     #[serde(skip_serializing_if = "Option::is_none")]
     idle_expires_at: Option<Timestamp>,
-    /// When its last pod was gone, and it had no claim.
+    /// When its last pod was gone, and it no longer had a volume claim.
     #[serde(skip_serializing_if = "Option::is_none")]
     ended_at: Option<Timestamp>,
 }
@@ -125,6 +125,7 @@ struct PodView {
     /// The key of `resourcesBySize` that applied.
     #[serde(skip_serializing_if = "Option::is_none")]
     size: Option<String>,
+    /// Increases each time that the run starts again without its files.
     generation: u32,
     /// `Queued`, `Creating`, `Starting`, `Ready`, `Deleting` or `Gone`.
     stage: &'static str,

@@ -14,7 +14,7 @@ use crate::service::tickets::Tickets;
 pub struct Ticket {
     /// Works without a token. Append a port's path, or the terminal's query.
     url: String,
-    /// Until when it opens anything. What is open by then stays open.
+    /// When the link expires. Connections that are open by then are not closed.
     expires_at: Timestamp,
 }
 

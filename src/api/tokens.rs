@@ -26,7 +26,8 @@ struct Token {
     created_by: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     expires_at: Option<Timestamp>,
-    /// For a token from a sign-in: the trust or the token whose share it uses, and with which it is revoked.
+    /// For a token from a sign-in: the trust or token that it came from. It counts against that one's `maxRuns`, and is
+    /// revoked with it.
     #[serde(skip_serializing_if = "Option::is_none")]
     parent: Option<String>,
 }
@@ -45,7 +46,7 @@ pub struct Rights {
     /// What the ids of the jobs that it dispatches must start with.
     #[serde(skip_serializing_if = "Option::is_none")]
     job_id_prefix: Option<String>,
-    /// The most slots that its runs may hold at once.
+    /// The most pods that its runs may have at once.
     #[serde(skip_serializing_if = "Option::is_none")]
     max_runs: Option<u32>,
     /// The highest priority that it may ask for, boosts included.
@@ -78,6 +79,7 @@ pub struct Identity {
     expires_at: Option<Timestamp>,
 }
 
+/// A new token, with its secret value.
 #[derive(Serialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct CreatedToken {

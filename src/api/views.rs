@@ -14,7 +14,7 @@ pub enum Phase {
     Ready,
     /// A persistent run that has its files and no pod. A resume, a job or a file call gives it one.
     Paused,
-    /// A pod ended or never started. Only a release or `replaceLostPod` moves the run on.
+    /// A pod ended or never started. If the run had a pod, a new job needs `options.replaceLostPod`.
     Lost,
     /// Released, while its pods are being deleted.
     Terminating,
@@ -55,14 +55,14 @@ enum WaitOn {
     Cluster,
 }
 
-/// Why a job is not making progress. On a running job: why its view may be out of date.
+/// Why a job is not making progress. On a running job: why edgepool cannot get its current state.
 #[derive(Serialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Waiting {
     on: WaitOn,
     message: String,
     since: Timestamp,
-    /// The place in the queue for a slot, from 1. While it waits on its `share`, the place within that.
+    /// The position in the queue, from 1. If `on` is `share`, the position among this caller's runs.
     #[serde(skip_serializing_if = "Option::is_none")]
     position: Option<usize>,
 }
@@ -74,7 +74,7 @@ pub struct Failure {
     /// Stable, such as `OOMKilled` or `QueueTimeout`. A kubelet's own reasons pass through, so the set is open.
     reason: String,
     message: String,
-    /// Whether a new job with the same spec may succeed, and is safe to send.
+    /// Whether it is safe, and may help, to send the same spec again under a new job id.
     retryable: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     exit_code: Option<i32>,

@@ -19,13 +19,13 @@ pub struct TestResult {
     /// How long a call from the workspace to the apiserver takes. Absent for a manifest pool, and if the token fails.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub round_trip_ms: Option<u32>,
-    /// Gaps in a manifest. They do not affect `ok`.
+    /// Parts that a manifest lacks, such as `release`. They do not affect `ok`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<TestWarning>,
     /// As registering would give, such as keys that were ignored. They do not affect `ok`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub notices: Vec<Notice>,
-    /// What a job needs, and this test could not show.
+    /// What jobs depend on but this test could not check.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub not_tried: Vec<NotTried>,
     /// In the order in which they ran. Those that depend on a failed one are left out.
@@ -62,7 +62,7 @@ pub struct Check {
     /// What to do about it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub remedy: Option<String>,
-    /// For the two failures of `pod` that a caller may want to act on.
+    /// Set if the check `pod` failed for one of these two reasons.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reason: Option<CheckReason>,
     #[serde(skip)]

@@ -20,7 +20,7 @@ const MAX_CONFIG_BYTES: usize = 256 * 1024;
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Notice {
-    /// Stable, for programs.
+    /// A stable code to branch on.
     pub code: &'static str,
     pub message: String,
 }

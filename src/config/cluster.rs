@@ -71,40 +71,40 @@ pub struct ClusterConfig {
     /// Added to the pod.
     #[serde(default)]
     pub annotations: BTreeMap<String, String>,
-    /// The pod's, as in Kubernetes.
+    /// The pod's `tolerations`, as in Kubernetes.
     #[serde(default)]
     pub tolerations: Vec<Value>,
-    /// The pod's, as in Kubernetes.
+    /// The pod's `affinity`, as in Kubernetes.
     pub affinity: Option<Value>,
-    /// The pod's, as in Kubernetes.
+    /// The pod's `priorityClassName`, as in Kubernetes.
     pub priority_class_name: Option<String>,
-    /// The pod's, as in Kubernetes.
+    /// The pod's `runtimeClassName`, as in Kubernetes.
     pub runtime_class_name: Option<String>,
     /// The Pod Security Standard that the pod is built to meet.
     #[serde(default)]
     pub pod_security: PodSecurity,
     /// The group that owns the pod's volumes.
     pub fs_group: Option<u32>,
-    /// The harness container's, merged over what `podSecurity` sets.
+    /// The harness container's `securityContext`, merged over what `podSecurity` sets.
     pub security_context: Option<Value>,
-    /// The harness container's. Defaults to a GET of `/health`.
+    /// The harness container's `readinessProbe`. Defaults to a GET of `/health`.
     pub readiness_probe: Option<Value>,
-    /// The harness container's, as in Kubernetes.
+    /// The harness container's `command`, as in Kubernetes.
     #[serde(default)]
     pub command: Vec<String>,
-    /// The harness container's, as in Kubernetes.
+    /// The harness container's `args`, as in Kubernetes.
     #[serde(default)]
     pub args: Vec<String>,
-    /// The harness container's, as in Kubernetes.
+    /// The harness container's `env`, as in Kubernetes.
     #[serde(default)]
     pub env: Vec<Value>,
-    /// The harness container's, as in Kubernetes.
+    /// The harness container's `envFrom`, as in Kubernetes.
     #[serde(default)]
     pub env_from: Vec<Value>,
-    /// The harness container's, as in Kubernetes.
+    /// The harness container's `volumeMounts`, as in Kubernetes.
     #[serde(default)]
     pub volume_mounts: Vec<Value>,
-    /// The pod's, as in Kubernetes.
+    /// The pod's `volumes`, as in Kubernetes.
     #[serde(default)]
     pub volumes: Vec<Value>,
     /// Containers that run to their end, in order, before the sidecars start.
@@ -117,11 +117,11 @@ pub struct ClusterConfig {
     #[serde(default)]
     pub git_credentials: Vec<GitCredential>,
     pub storage: Option<Storage>,
-    /// Each node keeps a mirror of each, which pods read at `/repos/KEY`. They need `repoCache` and `harnessImage`.
+    /// Git repositories that each node mirrors. Pods read them at `/repos/KEY`. Needs `repoCache` and `harnessImage`.
     #[serde(default)]
     pub repos: Vec<Repo>,
     pub repo_cache: Option<RepoCache>,
-    /// Pods started ahead, each used by one run only.
+    /// Pods that are started in advance. Each serves one run.
     #[serde(default)]
     pub warm_pool: Vec<WarmPods>,
     /// Sends the secrets `accessClientId` and `accessClientSecret` as a Cloudflare Access service token.

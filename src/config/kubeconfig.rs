@@ -50,10 +50,10 @@ pub struct Import {
 #[derive(Debug, Serialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema), schemars(rename = "Obstacle"))]
 pub struct Problem {
-    /// Stable, for programs.
+    /// A stable code to branch on.
     pub code: &'static str,
     pub message: String,
-    /// The route to take.
+    /// What to do about it.
     pub remedy: String,
 }
 

@@ -20,21 +20,21 @@ pub struct PoolLimits {
 #[cfg_attr(test, derive(serde::Serialize, schemars::JsonSchema))]
 #[serde(default, rename_all = "camelCase")]
 pub struct LimitSettings {
-    /// Pods at once.
+    /// The most pods at once.
     max_runs: usize,
     /// Runs that may wait for a slot. A full queue answers 429.
     max_queued_runs: usize,
     /// How long a run may wait for a slot, for quota or for a node.
     queue_timeout_seconds: u64,
-    /// From being placed on a node to the harness answering.
+    /// How long a pod may take to become ready once it has a node.
     start_timeout_seconds: u64,
     /// How long a run is kept with no job running and no dispatch or keepalive.
     idle_timeout_seconds: u64,
-    /// The pod's deadline.
+    /// How long a pod may run: its `activeDeadlineSeconds`.
     max_lifetime_seconds: u64,
     /// How long ended runs and jobs stay readable.
     retention_seconds: u64,
-    /// Keeps each `exec` job's command for as long as the job, sealed and with its secrets masked.
+    /// Keeps each `exec` job's command for as long as the job, encrypted and with its secrets masked.
     record_commands: bool,
 }
 

@@ -33,7 +33,7 @@ pub struct Repo {
 pub struct RepoCache {
     /// An image with `sh` and git 2.32 or later, and with ssh if a URL needs it.
     pub image: String,
-    /// The sidecar's.
+    /// The sidecar's resources.
     #[serde(default)]
     pub resources: Resources,
     /// Whether new pods prefer nodes that have the mirrors. The default is true.

@@ -49,6 +49,7 @@ pub struct AksPayload {
     pub aks: AksConfig,
 }
 
+/// An HTTP scheduler as a pool: the requests that start, poll and release a job, and how to read the answers.
 #[derive(JsonSchema)]
 pub struct ManifestPayload {
     #[serde(flatten)]

@@ -21,7 +21,7 @@ pub struct DrainStatus {
     started_by: Option<String>,
     /// Pods that exist or are being created, or runs in a manifest pool. At 0 the drain is complete.
     remaining: usize,
-    /// Unfinished jobs in those.
+    /// Unfinished jobs in the remaining pods.
     jobs: usize,
     /// Runs that wait for a slot.
     queued: usize,

@@ -42,7 +42,8 @@ pub struct JobNotice {
 
 domain::same_fields!(JobNotice, domain::exec_spec::Notice: code, message);
 
-/// How much of the job's output will outlive its pod. All are bytes of stdout and stderr together.
+/// How much of the job's output is saved, and so stays readable after its pod ends, in bytes of stdout and stderr
+/// together.
 #[derive(Serialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct SavedOutput {

@@ -26,7 +26,7 @@ pub struct NewJob {
     run_id: Option<RunId>,
     /// `agent` by default. The reference harness serves `exec`.
     kind: Option<String>,
-    /// Opaque. The harness gets it with `jobId` and `kind` set.
+    /// What to run. It is passed to the harness, with `jobId` and `kind` added. For `exec`, see docs/harness.md.
     spec: RawObject,
     options: Option<JobOptions>,
     source: Option<NewSource>,
@@ -45,20 +45,21 @@ pub struct JobOptions {
     image: Option<String>,
     /// A key of `resourcesBySize`. An unknown one gets the default, and a notice. A pod keeps the size of its first job.
     instance_size: Option<String>,
-    /// Also looks up `resourcesBySize`, and is passed on to a manifest pool.
+    /// A key of `resourcesBySize`, used if `instanceSize` matches none. A manifest pool gets it as
+    /// `{{input.instanceType}}`.
     instance_type_id: Option<String>,
     /// Passed on to a manifest pool.
     provider: Option<String>,
     /// Start a fresh pod if the run's is lost, in place of answering 409.
     replace_lost_pod: Option<bool>,
-    /// Never start without the run's files: answer 404 for an unknown run, and 409 for one that is not paused and has no
-    /// live pod for the image.
+    /// Refuses the job unless the run still has its files: 404 for an unknown run, and 409 for one that is not paused
+    /// and has no pod of this image.
     require_live_run: Option<bool>,
     /// Release the run when this job has ended, and its other jobs have too.
     release_when_done: Option<bool>,
     /// Stop the job this long after its harness accepted it.
     timeout_seconds: Option<u32>,
-    /// In place of the connection's.
+    /// Overrides the pool's `queueTimeoutSeconds`.
     queue_timeout_seconds: Option<u32>,
     /// Keep the working directory in a claim, so that the run can be paused. The pool must have `storage`.
     persistent: Option<bool>,

@@ -27,7 +27,7 @@ pub struct NewRun {
     labels: Option<Labels>,
     /// Variables for each `exec` job and terminal of the run. Giving this or `secretEnv` replaces both.
     env: Option<BTreeMap<String, String>>,
-    /// The same, but the values are masked in jobs' output. No view shows either.
+    /// Like `env`, but the values are masked in jobs' output. The API never returns either.
     secret_env: Option<BTreeMap<String, String>>,
 }
 
@@ -40,11 +40,11 @@ pub struct RunOptions {
     image: Option<String>,
     /// A key of `resourcesBySize`. An unknown one gets the default, and a notice.
     instance_size: Option<String>,
-    /// Also looks up `resourcesBySize`.
+    /// A key of `resourcesBySize`, used if `instanceSize` matches none.
     instance_type_id: Option<String>,
     /// Start a fresh pod if the run's is lost, in place of answering 409.
     replace_lost_pod: Option<bool>,
-    /// In place of the connection's.
+    /// Overrides the pool's `queueTimeoutSeconds`.
     queue_timeout_seconds: Option<u32>,
     /// Keep the working directory in a claim, so that the run can be paused. The pool must have `storage`.
     persistent: Option<bool>,

@@ -125,7 +125,8 @@ impl Sandboxes {
             };
             let read = |number: &u64| {
                 let owner = state.runs().get(*number)?;
-                let run = owner.as_deref().and_then(Owner::run).filter(|run| is_sandbox(run) && filter.matches_run(run));
+                let run =
+                    owner.as_deref().and_then(Owner::run).filter(|run| is_sandbox(run) && filter.matches_run(run));
                 let run = run.filter(|run| caller.pinned_run().is_none_or(|pinned| *pinned == run.id));
                 // Labels take a query each, so they are compared last.
                 let sandbox = run.map(|run| self.describe(state, run.clone())).transpose()?;
@@ -190,9 +191,17 @@ impl Sandboxes {
         })
     }
 
-    fn find<T>(&self, caller: &Caller, permission: Permission, id: &RunId, read: impl FnOnce(&Run) -> T) -> Result<T, ServiceError> {
+    fn find<T>(
+        &self,
+        caller: &Caller,
+        permission: Permission,
+        id: &RunId,
+        read: impl FnOnce(&Run) -> T,
+    ) -> Result<T, ServiceError> {
         caller.require_for(permission, id)?;
-        match runs::with_current(&self.engine, id, |run| is_sandbox(run).then(|| read(run)).ok_or_else(|| run.last_error())) {
+        match runs::with_current(&self.engine, id, |run| {
+            is_sandbox(run).then(|| read(run)).ok_or_else(|| run.last_error())
+        }) {
             Ok(found) => found.map_err(ServiceError::UnknownSandbox),
             Err(ServiceError::UnknownRun) => Err(ServiceError::UnknownSandbox(None)),
             Err(error) => Err(error),

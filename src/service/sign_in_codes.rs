@@ -30,7 +30,7 @@ const SESSION_TIME: Duration = Duration::from_hours(12);
 pub struct NewSignInCode {
     /// How long the code may stay unused: up to 86400, and 300 by default.
     ttl_seconds: Option<u32>,
-    /// The run whose page the link opens. This does not pin the session to it.
+    /// The run whose page the link opens. This does not limit the session to it.
     pub run_id: Option<RunId>,
 }
 

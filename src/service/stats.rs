@@ -104,7 +104,7 @@ struct OverdueDelete {
 struct KeyStats {
     /// Identifies the first key of `SECRETS_KEY`, and tells nothing of it.
     id: String,
-    /// Values that are still sealed with another key. At 0, this workspace needs no other.
+    /// How many stored values are still encrypted with an older key. At 0, this workspace needs only the first key.
     sealed_with_other_keys: usize,
 }
 

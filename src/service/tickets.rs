@@ -35,7 +35,7 @@ const MAX_TTL_SECONDS: u32 = 3600;
 pub struct NewTicket {
     terminal: Option<bool>,
     port: Option<NonZeroU16>,
-    /// From 1 to 3600; 300 by default. It never outlasts the token that makes it.
+    /// From 1 to 3600; 300 by default. It expires no later than the token that creates it.
     ttl_seconds: Option<u32>,
     /// The image variant whose pod it opens.
     image: Option<String>,

@@ -36,15 +36,16 @@ const LONGEST_SLEEP: Duration = Duration::from_hours(24);
 pub struct NewToken {
     name: String,
     scopes: Vec<Scope>,
-    /// Without it the token never expires. It never outlasts the token that creates it.
+    /// The token's lifetime, which is unlimited by default. It expires no later than the token that creates it.
     ttl_seconds: Option<u32>,
-    /// Pins the token to one run, for handing to a browser.
+    /// Limits the token to one run, for handing to a browser.
     run_id: Option<RunId>,
-    /// Pins the token to one admission execution.
+    /// Limits the token to one admission execution.
     execution_id: Option<String>,
-    /// The token may dispatch only jobs whose ids start with this. Give one to every pinned token.
+    /// The token may dispatch only jobs whose ids start with this. Set it whenever you set `runId`, or the token can
+    /// take job ids that other runs need.
     job_id_prefix: Option<String>,
-    /// The most slots that its runs may hold at once. Further runs queue, and hold up no other caller.
+    /// The most pods that its runs may have at once. Further runs queue without delaying other callers.
     max_runs: Option<u32>,
     /// A higher priority, boosts and dependency included, is lowered to this.
     max_priority: Option<i64>,

@@ -35,7 +35,7 @@ pub struct NewWebhook {
 #[serde(rename_all = "camelCase")]
 pub struct WebhookView {
     id: String,
-    /// Absent while `SECRETS_KEY` lacks the key that sealed it.
+    /// Absent if it cannot be decrypted with `SECRETS_KEY`.
     #[serde(skip_serializing_if = "Option::is_none")]
     url: Option<String>,
     /// Empty for all.
@@ -46,7 +46,7 @@ pub struct WebhookView {
     disabled: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     last_delivered_at: Option<Timestamp>,
-    /// It stays after a later delivery.
+    /// The most recent failure, even if a later delivery succeeded.
     #[serde(skip_serializing_if = "Option::is_none")]
     last_error: Option<WebhookError>,
     /// Set while every attempt since then has failed.

@@ -71,7 +71,13 @@ pub struct Workspaces {
 }
 
 impl Workspaces {
-    pub(super) fn new(host: Rc<dyn Host>, row: Rc<WorkspaceRow>, engine: Rc<Engine>, tokens: Rc<Tokens>, removal: Removal) -> Self {
+    pub(super) fn new(
+        host: Rc<dyn Host>,
+        row: Rc<WorkspaceRow>,
+        engine: Rc<Engine>,
+        tokens: Rc<Tokens>,
+        removal: Removal,
+    ) -> Self {
         Self { host, row, engine, tokens, removal }
     }
 

@@ -48,7 +48,7 @@ pub static ROUTES: [(Method, &str, Operation); 6] = [
 pub struct Posted<T> {
     #[schemars(range(min = 1, max = 1))]
     pub protocol_version: u8,
-    /// Whose request this is. A pinned token may name only its own.
+    /// Whose request this is. A token that is limited to an execution may name only that one.
     pub execution_id: Label,
     #[schemars(flatten)]
     pub rest: T,

@@ -22,10 +22,14 @@ pub fn resources() -> Vec<Operation> {
         operation("GET /admission/resources/{resourceId}", "getResource", "Read a resource")
             .answers::<ResourceView>(200, "Its settings and statistics."),
         operation("DELETE /admission/resources/{resourceId}", "deleteResource", "Remove a resource")
-            .answers_nothing("It is removed and its requests are ended, or it was unknown."),
-        operation("GET /admission/resources/{resourceId}/requests", "listSlotRequests", "List who holds and who waits")
-            .paged()
-            .answers::<LiveRequestList>(200, "One page."),
+            .answers_nothing("It is removed and its requests are ended. An unknown id gets the same answer."),
+        operation(
+            "GET /admission/resources/{resourceId}/requests",
+            "listSlotRequests",
+            "List a resource's granted and waiting requests",
+        )
+        .paged()
+        .answers::<LiveRequestList>(200, "One page."),
     ]
 }
 
@@ -39,7 +43,7 @@ pub fn protocol() -> Vec<Operation> {
             .answers::<AdmissionHealth>(200, "The service is up."),
         call("POST /admission/v1/request", "requestSlot", "Ask for a slot", "A `request_result`.")
             .takes::<Posted<SlotRequest>>()
-            .fails(409, "A request with this id has already ended.")
+            .fails(409, "The request with this id has ended, or is for another resource.")
             .fails(429, "The resource's queue is full."),
         call("GET /admission/v1/status", "getSlotStatus", "Poll a request", "A `status_result`.")
             .about("A waiter that stops polling drops out of the queue.")

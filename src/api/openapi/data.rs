@@ -100,9 +100,9 @@ impl Operation {
     fn calls_harness(self) -> Self {
         self.fails(
             409,
-            "The run or the job has ended, the harness lacks this route, or what is there does not allow it.",
+            "The run or the job has ended, the harness lacks this route, or the path or the offset does not suit it.",
         )
-        .fails(429, "The harness has too many of these.")
+        .fails(429, "The harness is at a limit, such as that of connections or terminals.")
         .fails(502, "The harness, or the server in the pod, could not be reached.")
         .fails(503, "The pod or the job is still starting, or a setting of the deployment is wrong.")
     }
@@ -129,7 +129,11 @@ impl Operation {
     }
 
     fn has_window(self) -> Self {
-        self.query("window", &bytes(), "Each side acknowledges bytes, and pauses while this many are unacknowledged.")
+        self.query(
+            "window",
+            &bytes(),
+            "Turns on flow control: each side pauses while this many of its bytes are unacknowledged.",
+        )
     }
 }
 
@@ -154,7 +158,11 @@ fn of_jobs() -> Vec<Operation> {
             .also_as(&[200], MEDIA_TYPE),
         operation("POST /jobs/{jobId}/stdin", "writeStdin", "Write to a job's standard input")
             .about("The job's spec must have `stdin: true`.")
-            .query("offset", &bytes(), "The body's place in the input. Bytes that were written before are skipped.")
+            .query(
+                "offset",
+                &bytes(),
+                "The body's byte offset in the input. Bytes that the job already got are skipped, so a retry is safe.",
+            )
             .query("close", &flag(), "Ends the input after the body.")
             .waits_for_start()
             .takes_bytes()
@@ -175,12 +183,12 @@ fn files() -> Vec<Operation> {
             .answers_bytes(206, BYTES, "The range.")
             .fails(416, "The range lies outside the file."),
         operation("PUT /runs/{runId}/files", "writeFile", "Write a file")
-            .about("It makes the parent folders. The file is whole, or as it was.")
+            .about("Parent folders are created. The write is atomic.")
             .at_path()
             .has_mode()
             .query("size", &bytes(), "The body's length, which is checked. Defaults to `Content-Length`.")
             .query("upload", &text(), "For a file in parts: an id of the caller's choice.")
-            .query("offset", &bytes(), "The part's place. A repeat overwrites it.")
+            .query("offset", &bytes(), "The part's byte offset in the file. Sending a part again overwrites it.")
             .query("last", &flag(), "Puts the file in place after this part.")
             .takes_bytes()
             .answers::<FileWritten>(200, "The file, or the part, is written."),
@@ -209,7 +217,7 @@ fn files() -> Vec<Operation> {
             .writes()
             .answers::<FileEntry>(200, "What is at the new path."),
         operation("GET /runs/{runId}/archive", "readArchive", "Read a folder as tar")
-            .about("The pod is untrusted, and so are the names in its archive.")
+            .about("The pod chooses the names in the archive, so check them before you unpack it.")
             .at_path()
             .query("gzip", &flag(), "Compresses it.")
             .answers_bytes(200, BYTES, "The folder's contents, or the one file."),
@@ -246,15 +254,13 @@ fn connections() -> Vec<Operation> {
             .calls_harness()
             .answers_bytes(200, "*/*", "The server's answer, with its own status, in a CSP sandbox."),
         operation("POST /runs/{runId}/tickets", "createTicket", "Make a link to a terminal or a port")
-            .about(
-                "For a browser, which cannot set headers on a link or a WebSocket. It dies with its token and its pod.",
-            )
+            .about("For a browser, which cannot set headers. It stops working with its token, or when the pod ends.")
             .takes::<NewTicket>()
             .example(json!({ "port": 3000 }))
             .answers::<Ticket>(201, "The link.")
             .fails(409, "The run has ended, or its pod is lost."),
         operation("GET /tickets/{ticket}", "useTicket", "Open a ticket's terminal or port")
-            .about("It takes what the terminal's or the port's own route takes.")
+            .about("Accepts the same parameters as the terminal's or the port's own route.")
             .calls_harness()
             .answers_websocket("A WebSocket to the terminal, or to the server.")
             .answers_bytes(200, "*/*", "The server's answer, with its own status, in a CSP sandbox.")

@@ -24,7 +24,7 @@ pub fn text() -> Value {
 
 impl Operation {
     pub fn waits(self, until: &str) -> Self {
-        let description = format!("Seconds to hold the answer until {until}. Running out of time is no error.");
+        let description = format!("Waits up to this many seconds until {until}, then answers with the current state.");
         self.query("wait", &number(0, MAX_WAIT_SECONDS), &description)
     }
 
@@ -38,32 +38,48 @@ impl Operation {
     }
 
     fn shows_entries(self) -> Self {
-        self.query("after", &number(0, MAX_VERSION), "Adds the spans, follow-ups and call metrics since this version.")
-            .query("drain", &flag(), "Adds those that were not drained before. Needs the scope `dispatch`.")
-            .query("maxBytes", &number(1, MAX_VERSION), "Defers entries and trims texts to fit, and sets `truncated`.")
-            .query("trimAtEnd", &flag(), "Once the job has ended, `maxBytes` trims texts before it defers any entry.")
+        self.query(
+            "after",
+            &number(0, MAX_VERSION),
+            "Includes the `spans`, `followUps` and `callMetrics` that arrived after this `version`.",
+        )
+        .query(
+            "drain",
+            &flag(),
+            "Includes the `spans`, `followUps` and `callMetrics` that no earlier `drain` returned. Needs `dispatch`.",
+        )
+        .query(
+            "maxBytes",
+            &number(1, MAX_VERSION),
+            "Limits the answer's size: list items are left for the next read, and long strings are shortened.",
+        )
+        .query(
+            "trimAtEnd",
+            &flag(),
+            "For a caller that stops at the job's end: `maxBytes` then shortens strings before it leaves out items.",
+        )
     }
 }
 
 pub fn jobs() -> Vec<Operation> {
     vec![
         operation("POST /jobs", "dispatch", "Dispatch a job")
-            .about("It is stored before the answer, and goes on without the caller. The same id again starts nothing.")
+            .about("The job is stored first, and runs even if the caller disconnects. `jobId` is an idempotency key.")
             .waits("the job has left `queued` and `starting`")
             .shows_entries()
             .query(
                 "output",
                 &flag(),
-                "Answers with the job's framed output, from its start to its end, in place of its view.",
+                "Answers with the job's output as frames, from its start to its end, instead of its JSON.",
             )
             .takes::<NewJob>()
             .example(
                 json!({ "runId": "pr-7", "jobId": "test", "kind": "exec", "spec": { "command": ["make", "test"] } }),
             )
             .answers::<JobView>(202, "The job is new.")
-            .answers::<JobView>(200, "The job was known.")
+            .answers::<JobView>(200, "A job with this id already exists, so nothing was started.")
             .also_as(&[200, 202], protocol::frames::MEDIA_TYPE)
-            .fails(409, "There is no connection, the run's pod is lost, or the id is another run's.")
+            .fails(409, "The workspace has no pool, the run's pod is lost, or a job of another run has this id.")
             .fails(429, "The queue, the run or the workspace is full. `Retry-After` says when to try again."),
         operation("GET /jobs", "listJobs", "List the jobs, newest first")
             .query("state", &json!({ "$ref": "#/components/schemas/JobState" }), "Only the jobs in this state.")
@@ -74,9 +90,13 @@ pub fn jobs() -> Vec<Operation> {
             .shows_entries()
             .answers::<JobView>(200, "The job."),
         operation("DELETE /jobs/{jobId}", "stopJob", "Stop a job")
-            .about("It stays `running` until its harness confirms. After a grace period its pod is deleted.")
-            .query("release", &flag(), "Releases its run too. An id that names no job is then tried as a run's.")
-            .answers::<StopResult>(200, "What became of it."),
+            .about("The job stays `running` until its harness confirms the stop. If it does not, the pod is deleted.")
+            .query(
+                "release",
+                &flag(),
+                "Also releases the job's run. If no job has this id, the run with this id is released.",
+            )
+            .answers::<StopResult>(200, "Whether the job has stopped yet."),
     ]
 }
 
@@ -84,7 +104,11 @@ pub fn runs() -> Vec<Operation> {
     let phase = json!({ "$ref": "#/components/schemas/Phase" });
     vec![
         operation("GET /runs", "listRuns", "List the runs, newest first")
-            .query("phase", &json!({ "anyOf": [phase, { "type": "array", "items": phase }] }), "Only the runs in one of these phases. Repeat the parameter, or put commas between them.")
+            .query(
+                "phase",
+                &json!({ "anyOf": [phase, { "type": "array", "items": phase }] }),
+                "Only the runs in one of these phases. Repeat the parameter, or put commas between them.",
+            )
             .query(
                 "outcome",
                 &json!({ "$ref": "#/components/schemas/RunOutcome" }),
@@ -93,19 +117,19 @@ pub fn runs() -> Vec<Operation> {
             .filtered()
             .answers::<RunList>(200, "One page."),
         operation("PUT /runs/{runId}", "openRun", "Open a run without a job")
-            .about("It queues, takes a warm pod and idles out like any run. A repeat restarts its idle clock.")
-            .waits("its pod has answered, or is lost")
+            .about("Starts the run's pod, so that files can be uploaded first. A repeat resets the idle timeout.")
+            .waits("its pod is ready, or is lost")
             .takes::<NewRun>()
             .example(json!({ "env": { "CI": "true" } }))
-            .answers::<RunView>(202, "The run has a new pod.")
-            .answers::<RunView>(200, "The run had one.")
-            .fails(409, "There is no connection, or the run's pod is lost.")
+            .answers::<RunView>(202, "A pod was requested for the run. `phase` says whether it is ready.")
+            .answers::<RunView>(200, "The run already had a pod, or was already waiting for one.")
+            .fails(409, "The workspace has no pool, or the run's pod is lost.")
             .fails(429, "The queue is full. `Retry-After` says when to try again."),
         operation("GET /runs/{runId}", "getRun", "Read a run")
             .waits("the run has ended, or its version is above `after`")
             .query("after", &number(0, MAX_VERSION), "The version that the caller has.")
             .answers::<RunView>(200, "The run."),
-        operation("POST /runs/{runId}/keepalive", "keepAlive", "Restart a run's idle clock")
+        operation("POST /runs/{runId}/keepalive", "keepAlive", "Reset a run's idle timeout")
             .answers::<RunView>(200, "The run."),
         operation("POST /runs/{runId}/pause", "pauseRun", "Pause a persistent run")
             .about("Its pod is deleted with its processes, its slot is freed, and its files are kept.")
@@ -114,9 +138,9 @@ pub fn runs() -> Vec<Operation> {
             .answers::<RunView>(200, "The run is paused.")
             .fails(409, "The run is not persistent or has unfinished jobs, or too many runs are paused."),
         operation("POST /runs/{runId}/resume", "resumeRun", "Resume a paused run")
-            .about("It queues for a new pod on its claim. A job or a file call does the same.")
-            .waits("its pod has answered, or has failed")
-            .answers::<RunView>(202, "The run has a new pod.")
+            .about("The run queues for a new pod with the same files. A job or a file request resumes it too.")
+            .waits("its pod is ready, or has failed")
+            .answers::<RunView>(202, "A pod was requested for the run. `phase` says whether it is ready.")
             .answers::<RunView>(200, "The run was not paused.")
             .fails(409, "The run is not persistent, or has ended.")
             .fails(429, "The queue is full. `Retry-After` says when to try again."),
@@ -130,8 +154,9 @@ pub fn runs() -> Vec<Operation> {
             .answers_text("The log, or its saved tail once the pod is gone.")
             .answers_nothing("The container has not started.")
             .fails(502, "The cluster could not be asked."),
-        operation("DELETE /runs/{runId}", "releaseRun", "Release a run")
-            .answers_nothing("Its pods will be deleted and its unfinished jobs are cancelled, or it was unknown."),
+        operation("DELETE /runs/{runId}", "releaseRun", "Release a run").answers_nothing(
+            "Its pods will be deleted and its unfinished jobs are cancelled. An unknown id gets the same answer.",
+        ),
         operation("GET /stats", "getStats", "Read the pool's statistics").answers::<PoolStats>(200, "The statistics."),
     ]
 }

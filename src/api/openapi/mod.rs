@@ -29,7 +29,7 @@ const FILE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/src/api/openapi.json");
 /// A tag, what it is about, the start of its paths, and its operations.
 fn groups() -> Vec<(&'static str, &'static str, &'static str, Vec<Operation>)> {
     vec![
-        ("Deployment", "What belongs to no workspace.", "", workspaces::deployment()),
+        ("Deployment", "Routes outside any workspace.", "", workspaces::deployment()),
         ("Workspaces", "A workspace has one pool, and its own runs and tokens.", WORKSPACE, workspaces::operations()),
         ("Sign-in", "Short-lived tokens, for callers that store none.", WORKSPACE, operating::signing_in()),
         ("Pool", "The connection to a cluster or to another scheduler.", WORKSPACE, pool::connection()),
@@ -43,8 +43,18 @@ fn groups() -> Vec<(&'static str, &'static str, &'static str, Vec<Operation>)> {
         ),
         ("Monitoring", "What happened, and how the pool is doing.", WORKSPACE, operating::monitoring()),
         ("Apply", "Kubernetes objects, applied to the pool's cluster.", WORKSPACE, pool::apply()),
-        ("Resources", "Scarce things whose slots the admission protocol hands out.", WORKSPACE, admission::resources()),
-        ("Admission", "The protocol that hands out slots. It has its own errors.", WORKSPACE, admission::protocol()),
+        (
+            "Resources",
+            "Shared resources of limited capacity, such as model servers.",
+            WORKSPACE,
+            admission::resources(),
+        ),
+        (
+            "Admission",
+            "Asking for a slot of a shared resource. These routes have their own error format.",
+            WORKSPACE,
+            admission::protocol(),
+        ),
     ]
 }
 

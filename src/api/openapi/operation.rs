@@ -12,11 +12,11 @@ use crate::api::error::ErrorEnvelope;
 const USUAL_ERRORS: [(u16, &str, &str); 7] = [
     (400, "Invalid", "The input does not fit its schema."),
     (401, "Unauthorized", "The token is missing, expired, revoked or another workspace's."),
-    (403, "Forbidden", "The token lacks a scope, or is pinned to something else."),
+    (403, "Forbidden", "The token lacks a scope, or is limited to another run or execution."),
     (404, "NotFound", "There is no such workspace, or no such thing in it."),
     (413, "TooLarge", "The body is too large."),
     (500, "Internal", "Something failed inside edgepool. The Worker's log has the cause."),
-    (503, "Unavailable", "A setting of the deployment is missing or wrong."),
+    (503, "Unavailable", "The workspace is restarting or overloaded, or the deployment lacks a valid setting."),
 ];
 
 pub const BYTES: &str = "application/octet-stream";
@@ -94,7 +94,7 @@ impl Operation {
         self.query(
             "force",
             &json!({ "type": "boolean" }),
-            "Gives up on the pods that are left once no delete has been accepted for 15 s.",
+            "Stops trying to delete the remaining pods once the cluster has accepted no delete for 15 s.",
         )
         .answers::<crate::service::removal::ForcedRemoval>(200, "With `force`: the pods that were given up.")
     }

@@ -16,7 +16,7 @@ use crate::service::drains::DrainStatus;
 use crate::service::setup::SetupRequest;
 
 const BUSY: &str = "Too many applies are under way. `Retry-After` says when to try again.";
-const REFUSED: &str = "The edge cannot honour the config, a secret is missing, or the test that was asked for failed.";
+const REFUSED: &str = "A Worker cannot use this config, a secret is missing, or the requested test failed.";
 
 const KUBECONFIG: &str = "clusters: [{name: ci, cluster: {server: 'https://k8s.example.com'}}]\n\
     contexts: [{name: ci, context: {cluster: ci, namespace: runners}}]\n";
@@ -37,7 +37,7 @@ impl Operation {
             |name, about| json!({ "in": "header", "name": name, "schema": { "type": "string" }, "description": about });
         self.parameter(header("If-Match", "The `etag` that the connection must still have."))
             .parameter(header("If-None-Match", "`*` if there must be no connection yet."))
-            .fails(412, "Another write came first, so nothing was written.")
+            .fails(412, "`If-Match` or `If-None-Match` does not hold, so nothing was written.")
     }
 
     fn can_be_tested(self) -> Self {
@@ -88,15 +88,15 @@ pub fn connection() -> Vec<Operation> {
             .fails(422, REFUSED),
         operation("POST /runner-pool/drain", "drain", "Stop the start of new pods")
             .about("Live runs go on, new ones queue, and warm pods are deleted at once.")
-            .answers::<DrainStatus>(200, "What is left."),
-        operation("GET /runner-pool/drain", "getDrain", "Read what a drain has left")
-            .answers::<DrainStatus>(200, "What is left, whether the pool is being drained or not."),
+            .answers::<DrainStatus>(200, "The pods and jobs that remain."),
+        operation("GET /runner-pool/drain", "getDrain", "Read a drain's progress")
+            .answers::<DrainStatus>(200, "The pods and jobs that remain, even if no drain is in progress."),
         operation("DELETE /runner-pool/drain", "endDrain", "Allow new pods again")
             .answers::<DrainStatus>(200, "The drain has ended, or there was none."),
         operation("POST /runner-pool/import", "importKubeconfig", "Turn a kubeconfig into a config to review")
             .takes::<ImportRequest>()
             .example(json!({ "kubeconfig": KUBECONFIG }))
-            .answers::<Import>(200, "The config, and what stands in its way. Nothing was stored."),
+            .answers::<Import>(200, "The config, and any problems with it. Nothing was stored."),
         operation("POST /runner-pool/setup", "setUp", "Set a pool up in one step")
             .about("Applies a namespace with least-privilege access, then registers and tests a connection to it.")
             .conditional()
@@ -111,7 +111,7 @@ pub fn connection() -> Vec<Operation> {
 pub fn apply() -> Vec<Operation> {
     vec![
         operation("POST /apply", "apply", "Apply objects, in order")
-            .about("An apply stops at its first error, and lives only as long as its request.")
+            .about("An apply stops at its first error, and is cancelled if the caller disconnects.")
             .takes::<ApplyRequest>()
             .example(
                 json!({ "yaml": "{apiVersion: v1, kind: ConfigMap, metadata: {name: settings}}", "timeoutMs": 5000 }),
@@ -119,7 +119,8 @@ pub fn apply() -> Vec<Operation> {
             .answers::<ApplyReport>(200, "What became of each object, whether it was applied or not.")
             .fails(409, "The workspace has no cluster, or an apply with this id is under way.")
             .fails(429, BUSY),
-        operation("DELETE /apply/{applyId}", "cancelApply", "Cancel an apply")
-            .answers_nothing("It ends at once, though never between a delete and its create; or it was unknown."),
+        operation("DELETE /apply/{applyId}", "cancelApply", "Cancel an apply").answers_nothing(
+            "It is cancelled, once any object that it is replacing is done. An unknown id gets the same answer.",
+        ),
     ]
 }

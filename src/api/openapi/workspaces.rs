@@ -12,7 +12,8 @@ use crate::service::workspaces::{Deletion, WorkspaceDetails, WorkspaceSummary};
 
 pub fn deployment() -> Vec<Operation> {
     vec![
-        operation("GET /healthz", "getHealth", "Check that the Worker is up").answers::<Health>(200, "It is."),
+        operation("GET /healthz", "getHealth", "Check that the Worker is up")
+            .answers::<Health>(200, "The Worker is up."),
         operation("GET /openapi.json", "getOpenApi", "Read this document")
             .answers::<Map<String, Value>>(200, "OpenAPI 3.1."),
         operation("GET /workspaces", "listWorkspaces", "List the workspaces")
@@ -27,10 +28,10 @@ pub fn operations() -> Vec<Operation> {
             .query(
                 "locationHint",
                 &json!({ "type": "string", "enum": LOCATION_HINTS }),
-                "Cloudflare's region nearest to the cluster. It counts only in the first request that ever names this id.",
+                "The Cloudflare region nearest to the cluster. It is ignored if any earlier request has used this id.",
             )
-            .answers::<WorkspaceSummary>(201, "It is new.")
-            .answers::<WorkspaceSummary>(200, "It existed."),
+            .answers::<WorkspaceSummary>(201, "The workspace was created.")
+            .answers::<WorkspaceSummary>(200, "The workspace already existed."),
         operation("GET", "getWorkspace", "Read a workspace")
             .answers::<WorkspaceDetails>(200, "The workspace, with the names of its pool's images and sizes."),
         operation("DELETE", "deleteWorkspace", "Delete a workspace")
@@ -39,7 +40,8 @@ pub fn operations() -> Vec<Operation> {
         operation("GET /deletion", "getDeletion", "Read the progress of a workspace's deletion")
             .answers::<Deletion>(200, "The workspace was deleted, and still has pods or claims.")
             .fails(404, "The workspace is not being deleted, or its deletion is complete."),
-        operation("GET /whoami", "whoami", "Read who the caller is").answers::<Identity>(200, "Its name and its rights."),
+        operation("GET /whoami", "whoami", "Read who the caller is")
+            .answers::<Identity>(200, "Its name and its rights."),
         operation("POST /tokens", "createToken", "Create a token")
             .takes::<NewToken>()
             .example(json!({ "name": "ci", "scopes": ["dispatch"], "ttlSeconds": 86400 }))
@@ -47,6 +49,6 @@ pub fn operations() -> Vec<Operation> {
             .fails(409, "The workspace has too many tokens."),
         operation("GET /tokens", "listTokens", "List the live tokens").answers::<TokenList>(200, "Their records."),
         operation("DELETE /tokens/{tokenId}", "revokeToken", "Revoke a token")
-            .answers_nothing("It is refused from now on, or was unknown."),
+            .answers_nothing("It is refused from now on. An unknown id gets the same answer."),
     ]
 }

@@ -98,7 +98,8 @@ impl Cluster {
         let events = list_events(&self.client, &self.config.namespace, subject, CONTROL).await.unwrap_or_default();
         let event = UNBOUND_REASONS.iter().find_map(|reason| events.iter().rfind(|event| event.reason == *reason));
         let of_event = event.map(|event| format!("{}: {}", event.reason, self.client.redact(&event.message)));
-        let is_about_claim = |it: &&StartBlocker| it.on == WaitOn::Volume || it.message.to_lowercase().contains("persistentvolumeclaim");
+        let is_about_claim =
+            |it: &&StartBlocker| it.on == WaitOn::Volume || it.message.to_lowercase().contains("persistentvolumeclaim");
         let of_scheduler = pod.blocker.as_ref().filter(is_about_claim).map(|blocker| blocker.message.clone());
         Some(EffectResult::ClaimUnbound(of_event.or(of_scheduler).map(|reason| excerpt(&reason, MAX_TEXT_CHARS))))
     }

@@ -110,7 +110,11 @@ impl Cluster {
     }
 
     /// Lists the objects at `path` by the workspace's label, page by page. Returns the list's resource version.
-    pub(super) async fn list_labelled<T: DeserializeOwned>(&self, path: &str, mut take: impl FnMut(T)) -> Result<String, KubeError> {
+    pub(super) async fn list_labelled<T: DeserializeOwned>(
+        &self,
+        path: &str,
+        mut take: impl FnMut(T),
+    ) -> Result<String, KubeError> {
         let mut page = String::new();
         loop {
             let call = ApiCall::get(format!("{}&limit={PAGE_SIZE}{page}", self.with_selector(path)));

@@ -41,7 +41,8 @@ fn only_a_cluster_has_names() {
 #[test]
 fn an_unknown_size_gets_the_default_and_a_notice_that_lists_the_sizes() {
     let world = with_names();
-    let message = "the pool has no size named huge, so a new pod gets the default resources; its sizes are large, small";
+    let message =
+        "the pool has no size named huge, so a new pod gets the default resources; its sizes are large, small";
     let notices = json!([{"code": "unknown_size", "message": message}]);
     for option in ["instanceSize", "instanceTypeId"] {
         world.start(option, &json!({"options": {option: "huge"}}));

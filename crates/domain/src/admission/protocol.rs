@@ -133,7 +133,7 @@ pub struct Lease {
     pub expires_at_ms: Timestamp,
 }
 
-/// Where a request stands. Asking for a slot answers only `admitted` or `queued`.
+/// A request's state. Asking for a slot answers only `admitted` or `queued`.
 #[derive(Debug, Serialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(tag = "status", rename_all = "snake_case", rename_all_fields = "camelCase")]
@@ -143,7 +143,7 @@ pub enum Standing {
     },
     Queued {
         inference_request_id: Label,
-        /// The true rank, from 1.
+        /// The position in the queue, from 1.
         position: usize,
         /// Present while the resource is unavailable, and so the queue does not move.
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
@@ -191,9 +191,9 @@ pub struct CancelOutcome {
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum CancelStatus {
-    /// It was waiting, or its grant had reached nobody yet.
+    /// The request was waiting, or the client had not yet been told of its grant.
     Cancelled,
-    /// Its grant was handed out, and only a release ends it.
+    /// The client has been told of the grant, so it must release the slot instead.
     Running,
     NotFound,
 }

@@ -103,7 +103,7 @@ pub enum EndState {
     Interrupted,
 }
 
-/// Why a request was ended without its caller's asking.
+/// Why edgepool ended the request by itself.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub enum EndReason {

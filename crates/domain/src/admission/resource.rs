@@ -22,7 +22,7 @@ const ABANDON_AFTER_MS: RangeInclusive<u32> = 1000..=60_000;
 pub enum ResourceState {
     #[default]
     Available,
-    /// Only displayed: it admits as usual.
+    /// Informational: slots are granted as usual.
     Degraded,
     /// Grants nothing new. Leases run on, and requests wait.
     Unavailable,
@@ -109,7 +109,7 @@ pub struct Counters {
     pub total_inference_ms: u64,
     pub total_input_tokens: u64,
     pub total_output_tokens: u64,
-    /// Time during which a request waited behind a lease that was over but not yet collected, as in an outage.
+    /// How long requests waited behind expired leases that had not been freed yet, as during an outage.
     pub avoidable_idle_ms: u64,
 }
 

@@ -54,7 +54,7 @@ pub struct LiveRequest {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub assignment_id: Option<Label>,
     pub state: LiveState,
-    /// The true rank of a waiter, from 1.
+    /// A waiting request's position in the queue, from 1.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub position: Option<usize>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -63,7 +63,7 @@ pub struct LiveRequest {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub expires_at_ms: Option<Timestamp>,
     pub enqueued_at_ms: Timestamp,
-    /// Base, boosts, dependency and ageing together. Ageing stops at the grant.
+    /// `base`, plus the points for boosts and dependency, plus one for each second waited until the grant.
     pub effective_priority: i64,
     pub base_priority: i64,
     pub aging_contribution: i64,

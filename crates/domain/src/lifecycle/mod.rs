@@ -1,4 +1,4 @@
-//! The lifecycles of runs, runners, pods and jobs. `docs/concepts.md` defines these words and draws the states.
+//! The lifecycles of runs, runners, pods and jobs. `docs/architecture.md` defines these words and draws the states.
 //!
 //! Nothing here does I/O. The engine edits a copy of an [`Owner`], calls [`Owner::reconcile`], and commits the result
 //! together with what the [`Step`] collected. Only then does it start the effects.

@@ -33,11 +33,11 @@ pub enum FailureCode {
     ResourceReplacementTimeout,
     /// The kind does not take this patch type.
     UnsupportedMediaType,
-    /// The apiserver refused for good, or the retries are used up.
+    /// The apiserver refused it permanently, or the retries are used up.
     ResourceDeploymentError,
     /// The apply's own deadline passed.
     DeploymentTimeout,
-    /// One call began and got no answer in its time.
+    /// A single call to the apiserver timed out.
     PollTimeout,
     /// A KRO instance failed.
     CrdInstanceError,

@@ -30,7 +30,7 @@ pub struct ApplyRequest {
     policies: Option<IndexMap<String, ApplyPolicy>>,
     /// For namespaced objects that name none. The default is `default`.
     namespace: Option<String>,
-    /// What follows a 409 on an object without a policy. The default is `warn`.
+    /// What to do on a 409 for an object that has no policy. The default is `warn`.
     conflict_strategy: Option<ExistingResource>,
     /// Has the apiserver check each write, and stores nothing.
     dry_run: Option<bool>,

@@ -148,7 +148,7 @@ impl ApplyPolicy {
     }
 }
 
-/// How an object is tried again after a failure that can heal. Delays are in milliseconds.
+/// How an object is tried again after a transient failure. Delays are in milliseconds.
 #[derive(Clone, Copy, Debug, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase", deny_unknown_fields, default)]

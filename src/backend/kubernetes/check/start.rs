@@ -26,9 +26,11 @@ pub fn why_not_started(pod: &Pod) -> Option<(Check, bool)> {
     let waiting = match seen.blocker {
         // A blocker with a grace period clears only if someone changes the cluster, so the test does not wait for it.
         Some(StartBlocker { failure: Some(failure), grace, .. }) => return Some((explain(failure), grace.is_some())),
-        Some(StartBlocker { on: WaitOn::Volume, message, .. }) => {
-            Check::failed(NAME, message, "`kubectl describe pvc` in the namespace shows which claim is not bound, and why.")
-        }
+        Some(StartBlocker { on: WaitOn::Volume, message, .. }) => Check::failed(
+            NAME,
+            message,
+            "`kubectl describe pvc` in the namespace shows which claim is not bound, and why.",
+        ),
         Some(StartBlocker { message, .. }) => Check::failed(
             NAME,
             format!("no node takes the pod: {message}"),
