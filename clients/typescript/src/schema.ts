@@ -148,7 +148,7 @@ export interface paths {
             cookie?: never;
         };
         /**
-         * List who holds and who waits
+         * List a resource's granted and waiting requests
          * @description Needs the scope `read`.
          */
         get: operations["listSlotRequests"];
@@ -291,7 +291,7 @@ export interface paths {
         put?: never;
         /**
          * Apply objects, in order
-         * @description An apply stops at its first error, and lives only as long as its request. Needs the scope `manage`.
+         * @description An apply stops at its first error, and is cancelled if the caller disconnects. Needs the scope `manage`.
          */
         post: operations["apply"];
         delete?: never;
@@ -320,6 +320,26 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/workspaces/{workspaceId}/deletion": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Read the progress of a workspace's deletion
+         * @description Needs the admin token.
+         */
+        get: operations["getDeletion"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/workspaces/{workspaceId}/events": {
         parameters: {
             query?: never;
@@ -329,7 +349,7 @@ export interface paths {
         };
         /**
          * List the events, oldest first
-         * @description They are kept for 7 days. A token that is pinned to a run sees only that run's. Needs the scope `read`.
+         * @description They are kept for 7 days. A token that is limited to a run sees only that run's. Needs the scope `read`.
          */
         get: operations["listEvents"];
         put?: never;
@@ -355,7 +375,7 @@ export interface paths {
         put?: never;
         /**
          * Dispatch a job
-         * @description It is stored before the answer, and goes on without the caller. The same id again starts nothing. Needs the scope `dispatch`.
+         * @description The job is stored first, and runs even if the caller disconnects. `jobId` is an idempotency key. Needs the scope `dispatch`.
          */
         post: operations["dispatch"];
         delete?: never;
@@ -380,7 +400,7 @@ export interface paths {
         post?: never;
         /**
          * Stop a job
-         * @description It stays `running` until its harness confirms. After a grace period its pod is deleted. Needs the scope `dispatch`.
+         * @description The job stays `running` until its harness confirms the stop. If it does not, the pod is deleted. Needs the scope `dispatch`.
          */
         delete: operations["stopJob"];
         options?: never;
@@ -548,7 +568,7 @@ export interface paths {
             cookie?: never;
         };
         /**
-         * Read what a drain has left
+         * Read a drain's progress
          * @description Needs the scope `read`.
          */
         get: operations["getDrain"];
@@ -662,7 +682,7 @@ export interface paths {
         get: operations["getRun"];
         /**
          * Open a run without a job
-         * @description It queues, takes a warm pod and idles out like any run. A repeat restarts its idle clock. Needs the scope `dispatch`.
+         * @description Starts the run's pod, so that files can be uploaded first. A repeat resets the idle timeout. Needs the scope `dispatch`.
          */
         put: operations["openRun"];
         post?: never;
@@ -685,7 +705,7 @@ export interface paths {
         };
         /**
          * Read a folder as tar
-         * @description The pod is untrusted, and so are the names in its archive. Needs the scope `dispatch`.
+         * @description The pod chooses the names in the archive, so check them before you unpack it. Needs the scope `dispatch`.
          */
         get: operations["readArchive"];
         /**
@@ -714,7 +734,7 @@ export interface paths {
         get: operations["readFile"];
         /**
          * Write a file
-         * @description It makes the parent folders. The file is whole, or as it was. Needs the scope `dispatch`.
+         * @description Parent folders are created. The write is atomic. Needs the scope `dispatch`.
          */
         put: operations["writeFile"];
         post?: never;
@@ -822,7 +842,7 @@ export interface paths {
         get?: never;
         put?: never;
         /**
-         * Restart a run's idle clock
+         * Reset a run's idle timeout
          * @description Needs the scope `dispatch`.
          */
         post: operations["keepAlive"];
@@ -903,7 +923,7 @@ export interface paths {
         put?: never;
         /**
          * Resume a paused run
-         * @description It queues for a new pod on its claim. A job or a file call does the same. Needs the scope `dispatch`.
+         * @description The run queues for a new pod with the same files. A job or a file request resumes it too. Needs the scope `dispatch`.
          */
         post: operations["resumeRun"];
         delete?: never;
@@ -943,7 +963,7 @@ export interface paths {
         put?: never;
         /**
          * Make a link to a terminal or a port
-         * @description For a browser, which cannot set headers on a link or a WebSocket. It dies with its token and its pod. Needs the scope `dispatch`.
+         * @description For a browser, which cannot set headers. It stops working with its token, or when the pod ends. Needs the scope `dispatch`.
          */
         post: operations["createTicket"];
         delete?: never;
@@ -1021,7 +1041,7 @@ export interface paths {
         };
         /**
          * Open a ticket's terminal or port
-         * @description It takes what the terminal's or the port's own route takes. Needs no token.
+         * @description Accepts the same parameters as the terminal's or the port's own route. Needs no token.
          */
         get: operations["useTicket"];
         put?: never;
@@ -1111,7 +1131,7 @@ export interface paths {
         put?: never;
         /**
          * Trust an OIDC issuer
-         * @description The issuer is not contacted. A trust never outlasts the token that creates it. Needs the scope `manage`.
+         * @description The issuer is not contacted. A trust expires no later than the token that creates it. Needs the scope `manage`.
          */
         post: operations["createTrust"];
         delete?: never;
@@ -1155,7 +1175,7 @@ export interface paths {
         put?: never;
         /**
          * Create a webhook
-         * @description Each later event is posted to it, at least once and in order, signed as Standard Webhooks has it. Needs the scope `manage`.
+         * @description Each later event is posted to it, at least once and in order, with a Standard Webhooks signature. Needs the scope `manage`.
          */
         post: operations["createWebhook"];
         delete?: never;
@@ -1250,7 +1270,7 @@ export interface components {
         };
         /** @description Leaves the queue. */
         AdmissionCancelRequest: {
-            /** @description Whose request this is. A pinned token may name only its own. */
+            /** @description Whose request this is. A token that is limited to an execution may name only that one. */
             executionId: components["schemas"]["Label"];
             inferenceRequestId: components["schemas"]["Label"];
             protocolVersion: number;
@@ -1262,7 +1282,7 @@ export interface components {
         /** @description Gives a slot back. */
         AdmissionReleaseRequest: {
             admitted: components["schemas"]["HeldGrant"];
-            /** @description Whose request this is. A pinned token may name only its own. */
+            /** @description Whose request this is. A token that is limited to an execution may name only that one. */
             executionId: components["schemas"]["Label"];
             outcome: components["schemas"]["WorkOutcome"];
             protocolVersion: number;
@@ -1270,7 +1290,7 @@ export interface components {
         /** @description Extends a lease by the resource's `leaseMs`, counted from now. */
         AdmissionRenewRequest: {
             admitted: components["schemas"]["HeldGrant"];
-            /** @description Whose request this is. A pinned token may name only its own. */
+            /** @description Whose request this is. A token that is limited to an execution may name only that one. */
             executionId: components["schemas"]["Label"];
             protocolVersion: number;
         };
@@ -1281,7 +1301,7 @@ export interface components {
             dependency?: components["schemas"]["Dependency"];
             /** @description For statistics only. */
             estimatedInputTokens?: number;
-            /** @description Whose request this is. A pinned token may name only its own. */
+            /** @description Whose request this is. A token that is limited to an execution may name only that one. */
             executionId: components["schemas"]["Label"];
             /** @description Makes the call safe to repeat. Defaults to `inference_<uuid>`. */
             inferenceRequestId?: components["schemas"]["Label"];
@@ -1312,7 +1332,7 @@ export interface components {
              * @default false
              */
             access?: boolean;
-            /** @description The pod's, as in Kubernetes. */
+            /** @description The pod's `affinity`, as in Kubernetes. */
             affinity?: unknown;
             /**
              * @description Added to the pod.
@@ -1324,7 +1344,7 @@ export interface components {
             /** @description An https URL, which may have a path prefix. A trailing slash is dropped. */
             apiServerUrl: string;
             /**
-             * @description The harness container's, as in Kubernetes.
+             * @description The harness container's `args`, as in Kubernetes.
              * @default []
              */
             args?: string[];
@@ -1333,17 +1353,17 @@ export interface components {
             /** @description A Workers VPC binding to fetch through. `CLUSTER_BINDINGS` must list the workspace under it. */
             binding?: string;
             /**
-             * @description The harness container's, as in Kubernetes.
+             * @description The harness container's `command`, as in Kubernetes.
              * @default []
              */
             command?: string[];
             /**
-             * @description The harness container's, as in Kubernetes.
+             * @description The harness container's `env`, as in Kubernetes.
              * @default []
              */
             env?: unknown[];
             /**
-             * @description The harness container's, as in Kubernetes.
+             * @description The harness container's `envFrom`, as in Kubernetes.
              * @default []
              */
             envFrom?: unknown[];
@@ -1395,7 +1415,7 @@ export interface components {
                 [key: string]: string;
             };
             /**
-             * @description The pod's deadline.
+             * @description How long a pod may run: its `activeDeadlineSeconds`.
              * @default 21600
              */
             maxLifetimeSeconds?: number;
@@ -1405,7 +1425,7 @@ export interface components {
              */
             maxQueuedRuns?: number;
             /**
-             * @description Pods at once.
+             * @description The most pods at once.
              * @default 100
              */
             maxRuns?: number;
@@ -1428,22 +1448,22 @@ export interface components {
              * @default baseline
              */
             podSecurity?: components["schemas"]["PodSecurity"];
-            /** @description The pod's, as in Kubernetes. */
+            /** @description The pod's `priorityClassName`, as in Kubernetes. */
             priorityClassName?: string;
             /**
              * @description How long a run may wait for a slot, for quota or for a node.
              * @default 3600
              */
             queueTimeoutSeconds?: number;
-            /** @description The harness container's. Defaults to a GET of `/health`. */
+            /** @description The harness container's `readinessProbe`. Defaults to a GET of `/health`. */
             readinessProbe?: unknown;
             /**
-             * @description Keeps each `exec` job's command for as long as the job, sealed and with its secrets masked.
+             * @description Keeps each `exec` job's command for as long as the job, encrypted and with its secrets masked.
              * @default false
              */
             recordCommands?: boolean;
             repoCache?: components["schemas"]["RepoCache"];
-            /** @description Each node keeps a mirror of each, which pods read at `/repos/KEY`. They need `repoCache` and `harnessImage`. */
+            /** @description Git repositories that each node mirrors. Pods read them at `/repos/KEY`. Needs `repoCache` and `harnessImage`. */
             repos?: components["schemas"]["Repo"][];
             /**
              * @description The harness container's resources.
@@ -1464,9 +1484,9 @@ export interface components {
              * @default 604800
              */
             retentionSeconds?: number;
-            /** @description The pod's, as in Kubernetes. */
+            /** @description The pod's `runtimeClassName`, as in Kubernetes. */
             runtimeClassName?: string;
-            /** @description The harness container's, merged over what `podSecurity` sets. */
+            /** @description The harness container's `securityContext`, merged over what `podSecurity` sets. */
             securityContext?: unknown;
             /** @description The pod's ServiceAccount. Without one, the pod gets no API token. */
             serviceAccountName?: string;
@@ -1478,7 +1498,7 @@ export interface components {
              */
             sidecars?: unknown[];
             /**
-             * @description From being placed on a node to the harness answering.
+             * @description How long a pod may take to become ready once it has a node.
              * @default 300
              */
             startTimeoutSeconds?: number;
@@ -1486,21 +1506,21 @@ export interface components {
             /** @description The id or a domain of the Entra tenant that the cluster trusts. */
             tenantId: string;
             /**
-             * @description The pod's, as in Kubernetes.
+             * @description The pod's `tolerations`, as in Kubernetes.
              * @default []
              */
             tolerations?: unknown[];
             /**
-             * @description The harness container's, as in Kubernetes.
+             * @description The harness container's `volumeMounts`, as in Kubernetes.
              * @default []
              */
             volumeMounts?: unknown[];
             /**
-             * @description The pod's, as in Kubernetes.
+             * @description The pod's `volumes`, as in Kubernetes.
              * @default []
              */
             volumes?: unknown[];
-            /** @description Pods started ahead, each used by one run only. */
+            /** @description Pods that are started in advance. Each serves one run. */
             warmPool?: components["schemas"]["WarmPods"][];
         };
         /** @description Why an object was not applied, or is not ready. */
@@ -1545,7 +1565,7 @@ export interface components {
         ApplyRequest: {
             /** @description A name by which to cancel this call. */
             applyId?: components["schemas"]["ApplyId"];
-            /** @description What follows a 409 on an object without a policy. The default is `warn`. */
+            /** @description What to do on a 409 for an object that has no policy. The default is `warn`. */
             conflictStrategy?: components["schemas"]["ExistingResource"];
             /** @description Shows the values that differ, except in Secrets. */
             driftPreview?: boolean;
@@ -1611,7 +1631,7 @@ export interface components {
             /** @description For a cluster: `reach`, `identity`, `round trip`, a permission such as `create pods/proxy`, `namespace`, `admission`, `harness`, `pod`, `access`, `upload`, `stream` or `websocket`. */
             name: string;
             ok: boolean;
-            /** @description For the two failures of `pod` that a caller may want to act on. */
+            /** @description Set if the check `pod` failed for one of these two reasons. */
             reason?: components["schemas"]["CheckReason"];
             /** @description What to do about it. */
             remedy?: string;
@@ -1657,7 +1677,7 @@ export interface components {
             config?: {
                 [key: string]: unknown;
             };
-            /** @description The stored secrets are kept only while every address that they go to is unchanged. */
+            /** @description Merged over the stored secrets. Those are dropped if the config's addresses change, so that they are never sent to another server. */
             secrets?: {
                 [key: string]: string | null;
             };
@@ -1672,7 +1692,7 @@ export interface components {
             etag: string;
             kind: string;
             label: string;
-            /** @description In the answer to a write, and whenever the stored secrets cannot be opened. */
+            /** @description Warnings about the config. Present in the answer to a write, and whenever the stored secrets cannot be decrypted. */
             notices?: components["schemas"]["Notice"][];
             providerId: string;
             /** @description The names of the stored secrets, in the order given. */
@@ -1685,7 +1705,7 @@ export interface components {
             name: string;
             restartCount: number;
         };
-        /** @description What is known of a token, which is everything but the token. */
+        /** @description A new token, with its secret value. */
         CreatedToken: {
             createdAt: components["schemas"]["Timestamp"];
             /** @description `admin`, or the id of the token or the trust that created it. */
@@ -1701,10 +1721,10 @@ export interface components {
              * @description The highest priority that it may ask for, boosts included.
              */
             maxPriority?: number;
-            /** @description The most slots that its runs may hold at once. */
+            /** @description The most pods that its runs may have at once. */
             maxRuns?: number;
             name: string;
-            /** @description For a token from a sign-in: the trust or the token whose share it uses, and with which it is revoked. */
+            /** @description For a token from a sign-in: the trust or token that it came from. It counts against that one's `maxRuns`, and is revoked with it. */
             parent?: string;
             /** @description The one run that the token may touch. */
             runId?: components["schemas"]["RunId"];
@@ -1725,17 +1745,24 @@ export interface components {
             failingSince?: components["schemas"]["Timestamp"];
             id: string;
             lastDeliveredAt?: components["schemas"]["Timestamp"];
-            /** @description It stays after a later delivery. */
+            /** @description The most recent failure, even if a later delivery succeeded. */
             lastError?: components["schemas"]["WebhookError"];
             nextAttemptAt?: components["schemas"]["Timestamp"];
             /** @description For the receiver's Standard Webhooks library. Shown only this once. */
             secret: string;
-            /** @description Absent while `SECRETS_KEY` lacks the key that sealed it. */
+            /** @description Absent if it cannot be decrypted with `SECRETS_KEY`. */
             url?: string;
         };
         CurrentConnection: {
             /** @description `null` while there is none. */
             connection: components["schemas"]["ConnectionView"] | null;
+        };
+        /** @description What is left of a deleted workspace. */
+        Deletion: {
+            /** @description Pods and claims that are not gone yet. */
+            podsLeft: number;
+            /** @description Why the deletion of one of them is failing or overdue. */
+            problem?: string;
         };
         /** @description How much other work waits for a request. */
         Dependency: {
@@ -1784,7 +1811,7 @@ export interface components {
         };
         Drain: {
             draining: boolean;
-            /** @description Unfinished jobs in those. */
+            /** @description Unfinished jobs in the remaining pods. */
             jobs: number;
             /** @description Runs that wait for a slot. */
             queued: number;
@@ -1801,7 +1828,7 @@ export interface components {
              * @default false
              */
             access?: boolean;
-            /** @description The pod's, as in Kubernetes. */
+            /** @description The pod's `affinity`, as in Kubernetes. */
             affinity?: unknown;
             /**
              * @description Added to the pod.
@@ -1813,7 +1840,7 @@ export interface components {
             /** @description An https URL, which may have a path prefix. A trailing slash is dropped. */
             apiServerUrl: string;
             /**
-             * @description The harness container's, as in Kubernetes.
+             * @description The harness container's `args`, as in Kubernetes.
              * @default []
              */
             args?: string[];
@@ -1822,17 +1849,17 @@ export interface components {
             /** @description The cluster's name in EKS. */
             clusterName: string;
             /**
-             * @description The harness container's, as in Kubernetes.
+             * @description The harness container's `command`, as in Kubernetes.
              * @default []
              */
             command?: string[];
             /**
-             * @description The harness container's, as in Kubernetes.
+             * @description The harness container's `env`, as in Kubernetes.
              * @default []
              */
             env?: unknown[];
             /**
-             * @description The harness container's, as in Kubernetes.
+             * @description The harness container's `envFrom`, as in Kubernetes.
              * @default []
              */
             envFrom?: unknown[];
@@ -1884,7 +1911,7 @@ export interface components {
                 [key: string]: string;
             };
             /**
-             * @description The pod's deadline.
+             * @description How long a pod may run: its `activeDeadlineSeconds`.
              * @default 21600
              */
             maxLifetimeSeconds?: number;
@@ -1894,7 +1921,7 @@ export interface components {
              */
             maxQueuedRuns?: number;
             /**
-             * @description Pods at once.
+             * @description The most pods at once.
              * @default 100
              */
             maxRuns?: number;
@@ -1917,24 +1944,24 @@ export interface components {
              * @default baseline
              */
             podSecurity?: components["schemas"]["PodSecurity"];
-            /** @description The pod's, as in Kubernetes. */
+            /** @description The pod's `priorityClassName`, as in Kubernetes. */
             priorityClassName?: string;
             /**
              * @description How long a run may wait for a slot, for quota or for a node.
              * @default 3600
              */
             queueTimeoutSeconds?: number;
-            /** @description The harness container's. Defaults to a GET of `/health`. */
+            /** @description The harness container's `readinessProbe`. Defaults to a GET of `/health`. */
             readinessProbe?: unknown;
             /**
-             * @description Keeps each `exec` job's command for as long as the job, sealed and with its secrets masked.
+             * @description Keeps each `exec` job's command for as long as the job, encrypted and with its secrets masked.
              * @default false
              */
             recordCommands?: boolean;
             /** @description Such as `eu-west-1`. */
             region: string;
             repoCache?: components["schemas"]["RepoCache"];
-            /** @description Each node keeps a mirror of each, which pods read at `/repos/KEY`. They need `repoCache` and `harnessImage`. */
+            /** @description Git repositories that each node mirrors. Pods read them at `/repos/KEY`. Needs `repoCache` and `harnessImage`. */
             repos?: components["schemas"]["Repo"][];
             /**
              * @description The harness container's resources.
@@ -1955,9 +1982,9 @@ export interface components {
              * @default 604800
              */
             retentionSeconds?: number;
-            /** @description The pod's, as in Kubernetes. */
+            /** @description The pod's `runtimeClassName`, as in Kubernetes. */
             runtimeClassName?: string;
-            /** @description The harness container's, merged over what `podSecurity` sets. */
+            /** @description The harness container's `securityContext`, merged over what `podSecurity` sets. */
             securityContext?: unknown;
             /** @description The pod's ServiceAccount. Without one, the pod gets no API token. */
             serviceAccountName?: string;
@@ -1969,7 +1996,7 @@ export interface components {
              */
             sidecars?: unknown[];
             /**
-             * @description From being placed on a node to the harness answering.
+             * @description How long a pod may take to become ready once it has a node.
              * @default 300
              */
             startTimeoutSeconds?: number;
@@ -1977,24 +2004,24 @@ export interface components {
             /** @description Defaults to `sts.{region}.amazonaws.com`. */
             stsHost?: string;
             /**
-             * @description The pod's, as in Kubernetes.
+             * @description The pod's `tolerations`, as in Kubernetes.
              * @default []
              */
             tolerations?: unknown[];
             /**
-             * @description The harness container's, as in Kubernetes.
+             * @description The harness container's `volumeMounts`, as in Kubernetes.
              * @default []
              */
             volumeMounts?: unknown[];
             /**
-             * @description The pod's, as in Kubernetes.
+             * @description The pod's `volumes`, as in Kubernetes.
              * @default []
              */
             volumes?: unknown[];
-            /** @description Pods started ahead, each used by one run only. */
+            /** @description Pods that are started in advance. Each serves one run. */
             warmPool?: components["schemas"]["WarmPods"][];
         };
-        /** @description Why a request was ended without its caller's asking. */
+        /** @description Why edgepool ended the request by itself. */
         EndReason: "ResourceDeleted" | "LeaseExpired" | "Abandoned";
         /**
          * @description How a request ended.
@@ -2009,11 +2036,11 @@ export interface components {
             requestId: string;
         };
         ErrorDetails: {
-            /** @description For `wrong_offset`: where to go on. */
+            /** @description For `wrong_offset`: the offset to continue from. */
             offset?: number;
             /** @description The permission that the token lacks. */
             permission?: string;
-            /** @description Stable, for programs. */
+            /** @description A stable code to branch on. */
             reason: string;
             /** @description What to do about it. */
             remedy?: string;
@@ -2042,7 +2069,7 @@ export interface components {
         };
         EventList: {
             events: components["schemas"]["Event"][];
-            /** @description Pass it as `after` for what follows. It is there even when no event does yet. */
+            /** @description Pass it as `after` to get later events. It is present even on an empty page. */
             nextCursor: string;
         };
         /**
@@ -2058,7 +2085,7 @@ export interface components {
             message: string;
             /** @description Stable, such as `OOMKilled` or `QueueTimeout`. A kubelet's own reasons pass through, so the set is open. */
             reason: string;
-            /** @description Whether a new job with the same spec may succeed, and is safe to send. */
+            /** @description Whether it is safe, and may help, to send the same spec again under a new job id. */
             retryable: boolean;
         };
         /**
@@ -2132,7 +2159,7 @@ export interface components {
         };
         Health: {
             ok: boolean;
-            /** @description With the admin's token: identifies the first key of `SECRETS_KEY`. After a change, a workspace that is awake may still have the earlier one for minutes. */
+            /** @description Only for the admin token: a fingerprint of the first key in `SECRETS_KEY`. After a change, a workspace may use the old key for a few more minutes. */
             secretsKeyId?: string;
             /** @description edgepool's own. */
             version: string;
@@ -2163,7 +2190,7 @@ export interface components {
              * @description The highest priority that it may ask for, boosts included.
              */
             maxPriority?: number;
-            /** @description The most slots that its runs may hold at once. */
+            /** @description The most pods that its runs may have at once. */
             maxRuns?: number;
             name: string;
             /** @description The one run that the token may touch. */
@@ -2203,13 +2230,13 @@ export interface components {
             /** @description Keys and list indexes, joined with dots. Absent when the whole body is at fault. */
             path?: string;
         };
-        /** @description A job. The fields of its harness's view, such as `result` and `progress`, stand beside these. */
+        /** @description A job. It also has every field that its harness reports, such as `result` and `progress`. */
         Job: {
             acceptedAt?: components["schemas"]["Timestamp"];
             /** @description What the harness said that it supports. Absent means unknown. */
             capabilities?: string[];
             createdAt: components["schemas"]["Timestamp"];
-            /** @description Spans, follow-ups and call metrics that were not kept, as they passed the job's cap. */
+            /** @description How many `spans`, `followUps` and `callMetrics` were discarded because they passed the job's limit. */
             droppedEntries?: number;
             edgepool?: components["schemas"]["JobExtras"];
             endedAt?: components["schemas"]["Timestamp"];
@@ -2219,9 +2246,9 @@ export interface components {
             jobId: components["schemas"]["JobId"];
             runId: components["schemas"]["RunId"];
             state: components["schemas"]["JobState"];
-            /** @description Set where `maxBytes` deferred entries or trimmed texts. */
+            /** @description Set if `maxBytes` left something out. */
             truncated?: boolean;
-            /** @description Rises with every change. Pass it as `after` to wait for the next, and to get the entries since. */
+            /** @description Increases with every change. Pass it as `after` to wait for the next change. */
             version: number;
             waiting?: components["schemas"]["Waiting"];
         } & {
@@ -2242,17 +2269,19 @@ export interface components {
             notices: components["schemas"]["JobNotice"][];
             /** @description Absent unless the job's harness keeps output. A change here does not raise `version`. */
             output?: components["schemas"]["SavedOutput"];
+            /** @description Set from when a caller or its `timeoutSeconds` asked for a stop, until the job ends. */
+            stopRequested?: boolean;
         };
         /** @description 1 to 256 characters, none of them a control character. Unique in its workspace. */
         JobId: string;
         JobList: {
-            /** @description Without the fields of their harnesses' views, which can be large. */
+            /** @description Without the fields that harnesses report, such as `result`, which can be large. */
             jobs: components["schemas"]["Job"][];
             nextCursor?: string;
         };
         /** @description Something about the job's spec or its pod that is probably not what its sender meant. */
         JobNotice: {
-            /** @description `unknown_field`, `secret_not_masked`, `not_supported` or `repo_stale`. */
+            /** @description `unknown_field`, `unknown_size`, `secret_not_masked`, `not_supported` or `repo_stale`. */
             code: string;
             message: string;
         };
@@ -2260,21 +2289,21 @@ export interface components {
         JobOptions: {
             /** @description An image variant: `default`, `ui`, `deploy` or a key of `imageVariants`. A run has one pod for each. */
             image?: string;
-            /** @description A key of `resourcesBySize`. A pod keeps the size of its first job. */
+            /** @description A key of `resourcesBySize`. An unknown one gets the default, and a notice. A pod keeps the size of its first job. */
             instanceSize?: string;
-            /** @description Also looks up `resourcesBySize`, and is passed on to a manifest pool. */
+            /** @description A key of `resourcesBySize`, used if `instanceSize` matches none. A manifest pool gets it as `{{input.instanceType}}`. */
             instanceTypeId?: string;
             /** @description Keep the working directory in a claim, so that the run can be paused. The pool must have `storage`. */
             persistent?: boolean;
             /** @description Passed on to a manifest pool. */
             provider?: string;
-            /** @description In place of the connection's. */
+            /** @description Overrides the pool's `queueTimeoutSeconds`. */
             queueTimeoutSeconds?: number;
             /** @description Release the run when this job has ended, and its other jobs have too. */
             releaseWhenDone?: boolean;
             /** @description Start a fresh pod if the run's is lost, in place of answering 409. */
             replaceLostPod?: boolean;
-            /** @description Never start without the run's files: answer 404 for an unknown run, and 409 for one that is not paused and has no live pod for the image. */
+            /** @description Refuses the job unless the run still has its files: 404 for an unknown run, and 409 for one that is not paused and has no pod of this image. */
             requireLiveRun?: boolean;
             /** @description Stop the job this long after its harness accepted it. */
             timeoutSeconds?: number;
@@ -2287,12 +2316,14 @@ export interface components {
             error?: string;
             jobId: components["schemas"]["JobId"];
             state: components["schemas"]["JobState"];
+            /** @description Set from when a caller or its `timeoutSeconds` asked for a stop, until the job ends. */
+            stopRequested?: boolean;
             waiting?: components["schemas"]["Waiting"];
         };
         KeyStats: {
             /** @description Identifies the first key of `SECRETS_KEY`, and tells nothing of it. */
             id: string;
-            /** @description Values that are still sealed with another key. At 0, this workspace needs no other. */
+            /** @description How many stored values are still encrypted with an older key. At 0, this workspace needs only the first key. */
             sealedWithOtherKeys: number;
         };
         Kind: {
@@ -2307,7 +2338,7 @@ export interface components {
              * @default false
              */
             access?: boolean;
-            /** @description The pod's, as in Kubernetes. */
+            /** @description The pod's `affinity`, as in Kubernetes. */
             affinity?: unknown;
             /**
              * @description Added to the pod.
@@ -2319,24 +2350,24 @@ export interface components {
             /** @description An https URL, which may have a path prefix. A trailing slash is dropped. */
             apiServerUrl: string;
             /**
-             * @description The harness container's, as in Kubernetes.
+             * @description The harness container's `args`, as in Kubernetes.
              * @default []
              */
             args?: string[];
             /** @description A Workers VPC binding to fetch through. `CLUSTER_BINDINGS` must list the workspace under it. */
             binding?: string;
             /**
-             * @description The harness container's, as in Kubernetes.
+             * @description The harness container's `command`, as in Kubernetes.
              * @default []
              */
             command?: string[];
             /**
-             * @description The harness container's, as in Kubernetes.
+             * @description The harness container's `env`, as in Kubernetes.
              * @default []
              */
             env?: unknown[];
             /**
-             * @description The harness container's, as in Kubernetes.
+             * @description The harness container's `envFrom`, as in Kubernetes.
              * @default []
              */
             envFrom?: unknown[];
@@ -2388,7 +2419,7 @@ export interface components {
                 [key: string]: string;
             };
             /**
-             * @description The pod's deadline.
+             * @description How long a pod may run: its `activeDeadlineSeconds`.
              * @default 21600
              */
             maxLifetimeSeconds?: number;
@@ -2398,7 +2429,7 @@ export interface components {
              */
             maxQueuedRuns?: number;
             /**
-             * @description Pods at once.
+             * @description The most pods at once.
              * @default 100
              */
             maxRuns?: number;
@@ -2421,22 +2452,22 @@ export interface components {
              * @default baseline
              */
             podSecurity?: components["schemas"]["PodSecurity"];
-            /** @description The pod's, as in Kubernetes. */
+            /** @description The pod's `priorityClassName`, as in Kubernetes. */
             priorityClassName?: string;
             /**
              * @description How long a run may wait for a slot, for quota or for a node.
              * @default 3600
              */
             queueTimeoutSeconds?: number;
-            /** @description The harness container's. Defaults to a GET of `/health`. */
+            /** @description The harness container's `readinessProbe`. Defaults to a GET of `/health`. */
             readinessProbe?: unknown;
             /**
-             * @description Keeps each `exec` job's command for as long as the job, sealed and with its secrets masked.
+             * @description Keeps each `exec` job's command for as long as the job, encrypted and with its secrets masked.
              * @default false
              */
             recordCommands?: boolean;
             repoCache?: components["schemas"]["RepoCache"];
-            /** @description Each node keeps a mirror of each, which pods read at `/repos/KEY`. They need `repoCache` and `harnessImage`. */
+            /** @description Git repositories that each node mirrors. Pods read them at `/repos/KEY`. Needs `repoCache` and `harnessImage`. */
             repos?: components["schemas"]["Repo"][];
             /**
              * @description The harness container's resources.
@@ -2457,9 +2488,9 @@ export interface components {
              * @default 604800
              */
             retentionSeconds?: number;
-            /** @description The pod's, as in Kubernetes. */
+            /** @description The pod's `runtimeClassName`, as in Kubernetes. */
             runtimeClassName?: string;
-            /** @description The harness container's, merged over what `podSecurity` sets. */
+            /** @description The harness container's `securityContext`, merged over what `podSecurity` sets. */
             securityContext?: unknown;
             /** @description The pod's ServiceAccount. Without one, the pod gets no API token. */
             serviceAccountName?: string;
@@ -2471,27 +2502,27 @@ export interface components {
              */
             sidecars?: unknown[];
             /**
-             * @description From being placed on a node to the harness answering.
+             * @description How long a pod may take to become ready once it has a node.
              * @default 300
              */
             startTimeoutSeconds?: number;
             storage?: components["schemas"]["Storage"];
             /**
-             * @description The pod's, as in Kubernetes.
+             * @description The pod's `tolerations`, as in Kubernetes.
              * @default []
              */
             tolerations?: unknown[];
             /**
-             * @description The harness container's, as in Kubernetes.
+             * @description The harness container's `volumeMounts`, as in Kubernetes.
              * @default []
              */
             volumeMounts?: unknown[];
             /**
-             * @description The pod's, as in Kubernetes.
+             * @description The pod's `volumes`, as in Kubernetes.
              * @default []
              */
             volumes?: unknown[];
-            /** @description Pods started ahead, each used by one run only. */
+            /** @description Pods that are started in advance. Each serves one run. */
             warmPool?: components["schemas"]["WarmPods"][];
         };
         /** @description 1 to 256 characters, compared exactly. */
@@ -2515,7 +2546,7 @@ export interface components {
             dependencyContribution: number;
             /**
              * Format: int64
-             * @description Base, boosts, dependency and ageing together. Ageing stops at the grant.
+             * @description `base`, plus the points for boosts and dependency, plus one for each second waited until the grant.
              */
             effectivePriority: number;
             enqueuedAtMs: components["schemas"]["Timestamp"];
@@ -2527,7 +2558,7 @@ export interface components {
             logicalAgentId: components["schemas"]["Label"];
             maxOutputTokens?: number;
             missionId?: components["schemas"]["Label"];
-            /** @description The true rank of a waiter, from 1. */
+            /** @description A waiting request's position in the queue, from 1. */
             position?: number;
             slot?: number;
             state: components["schemas"]["LiveState"];
@@ -2570,7 +2601,7 @@ export interface components {
             /** @constant */
             type: "custom_headers";
         };
-        /** @description The limits, as optional keys of any kind's payload. */
+        /** @description An HTTP scheduler as a pool: the requests that start, poll and release a job, and how to read the answers. */
         ManifestPayload: {
             auth: components["schemas"]["ManifestAuth"];
             baseUrl: string;
@@ -2584,7 +2615,7 @@ export interface components {
             idleTimeoutSeconds?: number;
             label: string;
             /**
-             * @description The pod's deadline.
+             * @description How long a pod may run: its `activeDeadlineSeconds`.
              * @default 21600
              */
             maxLifetimeSeconds?: number;
@@ -2594,7 +2625,7 @@ export interface components {
              */
             maxQueuedRuns?: number;
             /**
-             * @description Pods at once.
+             * @description The most pods at once.
              * @default 100
              */
             maxRuns?: number;
@@ -2607,7 +2638,7 @@ export interface components {
              */
             queueTimeoutSeconds?: number;
             /**
-             * @description Keeps each `exec` job's command for as long as the job, sealed and with its secrets masked.
+             * @description Keeps each `exec` job's command for as long as the job, encrypted and with its secrets masked.
              * @default false
              */
             recordCommands?: boolean;
@@ -2620,7 +2651,7 @@ export interface components {
              */
             retentionSeconds?: number;
             /**
-             * @description From being placed on a node to the harness answering.
+             * @description How long a pod may take to become ready once it has a node.
              * @default 300
              */
             startTimeoutSeconds?: number;
@@ -2640,7 +2671,7 @@ export interface components {
             /** @description Jobs of a run share a pod. By default `spec.executionId`, else the job's id. */
             runId?: components["schemas"]["RunId"];
             source?: components["schemas"]["NewSource"];
-            /** @description Opaque. The harness gets it with `jobId` and `kind` set. */
+            /** @description What to run. It is passed to the harness, with `jobId` and `kind` added. For `exec`, see docs/harness.md. */
             spec: {
                 [key: string]: unknown;
             };
@@ -2657,14 +2688,14 @@ export interface components {
             };
             options?: components["schemas"]["RunOptions"];
             priority?: components["schemas"]["Priority"];
-            /** @description The same, but the values are masked in jobs' output. No view shows either. */
+            /** @description Like `env`, but the values are masked in jobs' output. The API never returns either. */
             secretEnv?: {
                 [key: string]: string;
             };
             source?: components["schemas"]["NewSource"];
         };
         NewSignInCode: {
-            /** @description The run whose page the link opens. This does not pin the session to it. */
+            /** @description The run whose page the link opens. This does not limit the session to it. */
             runId?: components["schemas"]["RunId"];
             /** @description How long the code may stay unused: up to 86400, and 300 by default. */
             ttlSeconds?: number;
@@ -2685,26 +2716,26 @@ export interface components {
             image?: string;
             port?: number;
             terminal?: boolean;
-            /** @description From 1 to 3600; 300 by default. It never outlasts the token that makes it. */
+            /** @description From 1 to 3600; 300 by default. It expires no later than the token that creates it. */
             ttlSeconds?: number;
         };
         NewToken: {
-            /** @description Pins the token to one admission execution. */
+            /** @description Limits the token to one admission execution. */
             executionId?: string;
-            /** @description The token may dispatch only jobs whose ids start with this. Give one to every pinned token. */
+            /** @description The token may dispatch only jobs whose ids start with this. Set it whenever you set `runId`, or the token can take job ids that other runs need. */
             jobIdPrefix?: string;
             /**
              * Format: int64
              * @description A higher priority, boosts and dependency included, is lowered to this.
              */
             maxPriority?: number;
-            /** @description The most slots that its runs may hold at once. Further runs queue, and hold up no other caller. */
+            /** @description The most pods that its runs may have at once. Further runs queue without delaying other callers. */
             maxRuns?: number;
             name: string;
-            /** @description Pins the token to one run, for handing to a browser. */
+            /** @description Limits the token to one run, for handing to a browser. */
             runId?: components["schemas"]["RunId"];
             scopes: components["schemas"]["Scope"][];
-            /** @description Without it the token never expires. It never outlasts the token that creates it. */
+            /** @description The token's lifetime, which is unlimited by default. It expires no later than the token that creates it. */
             ttlSeconds?: number;
         };
         NewTrust: {
@@ -2742,17 +2773,17 @@ export interface components {
         Nothing: Record<string, unknown>;
         /** @description Something that was accepted, but is worth knowing. */
         Notice: {
-            /** @description Stable, for programs. */
+            /** @description A stable code to branch on. */
             code: string;
             message: string;
         };
         /** @enum {string} */
         ObjectKind: "claim";
         Obstacle: {
-            /** @description Stable, for programs. */
+            /** @description A stable code to branch on. */
             code: string;
             message: string;
-            /** @description The route to take. */
+            /** @description What to do about it. */
             remedy: string;
         };
         OverdueDelete: {
@@ -2807,6 +2838,7 @@ export interface components {
             containers: components["schemas"]["ContainerStatus"][];
             /** @description Why it was lost, or never started. */
             failure?: components["schemas"]["Failure"];
+            /** @description Increases each time that the run starts again without its files. */
             generation: number;
             goneAt?: components["schemas"]["Timestamp"];
             /** @description The image variant, as in a job's `options.image`. */
@@ -2827,6 +2859,13 @@ export interface components {
             warm: boolean;
         };
         PodSecurity: "baseline" | "restricted";
+        /** @description The names that a job's options may use. */
+        PoolNames: {
+            /** @description For `options.image`: `default`, then `ui` and `deploy` if the pool sets them, then the keys of `imageVariants`. */
+            images: string[];
+            /** @description For `options.instanceSize`: the keys of `resourcesBySize`. */
+            sizes: string[];
+        };
         /** @enum {string} */
         PoolState: "running" | "done" | "failed";
         /** @description How urgent a request is. Each whole second of waiting adds one point. */
@@ -2858,11 +2897,11 @@ export interface components {
         Registration: {
             config: components["schemas"]["ConfigDocument"];
             /**
-             * @description Merges `secrets` over the stored ones, provided that every address that they go to is unchanged.
+             * @description Merges `secrets` over the stored ones. Those are dropped if the config's addresses change, so that they are never sent to another server.
              * @default false
              */
             keepSecrets?: boolean;
-            /** @description Sealed, and never shown again. They replace the whole stored set, unless `keepSecrets` is true. */
+            /** @description Encrypted, and never shown again. They replace the whole stored set, unless `keepSecrets` is true. */
             secrets?: {
                 [key: string]: string;
             };
@@ -2900,7 +2939,7 @@ export interface components {
             /** @description Whether new pods prefer nodes that have the mirrors. The default is true. */
             preferNodes?: boolean;
             /**
-             * @description The sidecar's.
+             * @description The sidecar's resources.
              * @default {}
              */
             resources?: components["schemas"]["Resources"];
@@ -2955,7 +2994,7 @@ export interface components {
         /** @description A shared resource: its settings and statistics. */
         ResourceView: {
             abandonAfterMs: number;
-            /** @description Time during which a request waited behind a lease that was over but not yet collected, as in an outage. */
+            /** @description How long requests waited behind expired leases that had not been freed yet, as during an outage. */
             avoidableIdleMs: number;
             backend: components["schemas"]["Label"];
             /** @description Above `capacity` for a while after that is lowered. */
@@ -3023,7 +3062,7 @@ export interface components {
             toolServersPath?: string;
             validationReportPath?: string;
         };
-        /** @description How an object is tried again after a failure that can heal. Delays are in milliseconds. */
+        /** @description How an object is tried again after a transient failure. Delays are in milliseconds. */
         RetryPolicy: {
             /**
              * Format: double
@@ -3053,9 +3092,9 @@ export interface components {
             createdBy?: string;
             /** @description That token's name. */
             createdByName?: string;
-            /** @description When its last pod was gone, and it had no claim. */
+            /** @description When its last pod was gone, and it no longer had a volume claim. */
             endedAt?: components["schemas"]["Timestamp"];
-            /** @description When a sandbox's timeout is over. Use does not move it. */
+            /** @description For an E2B sandbox: when it times out. Activity does not extend this. */
             expiresAt?: components["schemas"]["Timestamp"];
             /** @description Set where the run has earlier jobs than those shown. */
             hasEarlierJobs?: boolean;
@@ -3067,19 +3106,19 @@ export interface components {
             labels: {
                 [key: string]: string;
             };
-            /** @description A `repo_stale` for each mirror whose fetch failed as its latest pod started. Absent if there is none. */
+            /** @description A `repo_stale` for each mirror whose fetch failed as its latest pod started. The answer that opens the run may also have an `unknown_size`. Absent if there is none. */
             notices?: components["schemas"]["JobNotice"][];
             /** @description Absent unless one of its jobs failed or was lost. */
             outcome?: components["schemas"]["RunOutcome"];
             /** @description Present while its files are in a claim. */
             persistent?: components["schemas"]["Persistent"];
             phase: components["schemas"]["Phase"];
-            /** @description Oldest first, earlier generations included. A manifest pool has none. */
+            /** @description Oldest first, including pods that have ended. A manifest pool has none. */
             pods: components["schemas"]["Pod"][];
             runId: components["schemas"]["RunId"];
             source?: components["schemas"]["Source"];
             version: number;
-            /** @description For a run that was opened: why its pod is not ready yet. A change here does not raise `version`. */
+            /** @description For a run that was opened without a job: why its pod is not ready yet. A change here does not raise `version`. */
             waiting?: components["schemas"]["Waiting"];
         };
         /** @description 1 to 256 characters, none of them a control character. */
@@ -3092,20 +3131,20 @@ export interface components {
         RunOptions: {
             /** @description An image variant: `default`, `ui`, `deploy` or a key of `imageVariants`. A run has one pod for each. */
             image?: string;
-            /** @description A key of `resourcesBySize`. */
+            /** @description A key of `resourcesBySize`. An unknown one gets the default, and a notice. */
             instanceSize?: string;
-            /** @description Also looks up `resourcesBySize`. */
+            /** @description A key of `resourcesBySize`, used if `instanceSize` matches none. */
             instanceTypeId?: string;
             /** @description Keep the working directory in a claim, so that the run can be paused. The pool must have `storage`. */
             persistent?: boolean;
-            /** @description In place of the connection's. */
+            /** @description Overrides the pool's `queueTimeoutSeconds`. */
             queueTimeoutSeconds?: number;
             /** @description Start a fresh pod if the run's is lost, in place of answering 409. */
             replaceLostPod?: boolean;
         };
         /** @enum {string} */
         RunOutcome: "failed";
-        /** @description How much of the job's output will outlive its pod. All are bytes of stdout and stderr together. */
+        /** @description How much of the job's output is saved, and so stays readable after its pod ends, in bytes of stdout and stderr together. */
         SavedOutput: {
             /** @description Nothing more will be saved. */
             complete: boolean;
@@ -3182,7 +3221,7 @@ export interface components {
          * @enum {string}
          */
         Stage: "apply" | "readiness" | "instance-readiness";
-        /** @description Where a request stands. Asking for a slot answers only `admitted` or `queued`. */
+        /** @description A request's state. Asking for a slot answers only `admitted` or `queued`. */
         Standing: {
             admitted: components["schemas"]["Admitted"];
             /** @constant */
@@ -3191,7 +3230,7 @@ export interface components {
             inferenceRequestId: components["schemas"]["Label"];
             /** @description Present while the resource is unavailable, and so the queue does not move. */
             paused?: boolean;
-            /** @description The true rank, from 1. */
+            /** @description The position in the queue, from 1. */
             position: number;
             /** @constant */
             status: "queued";
@@ -3289,7 +3328,7 @@ export interface components {
             /** @description As for registering. It is not stored. */
             config?: components["schemas"]["ConfigDocument"];
             /**
-             * @description Adds the stored secrets to `secrets`, provided that `config` sends them to the same addresses.
+             * @description Adds the stored secrets to `secrets`, but only if `config` has the stored config's addresses, so that they are never sent to another server.
              * @default false
              */
             keepSecrets?: boolean;
@@ -3315,7 +3354,7 @@ export interface components {
             failureCause?: components["schemas"]["FailureCause"];
             /** @description What was reached or, on failure, what is wrong and what to do. */
             message: string;
-            /** @description What a job needs, and this test could not show. */
+            /** @description What jobs depend on but this test could not check. */
             notTried?: components["schemas"]["NotTried"][];
             /** @description As registering would give, such as keys that were ignored. They do not affect `ok`. */
             notices?: components["schemas"]["Notice"][];
@@ -3323,7 +3362,7 @@ export interface components {
             ok: boolean;
             /** @description How long a call from the workspace to the apiserver takes. Absent for a manifest pool, and if the token fails. */
             roundTripMs?: number;
-            /** @description Gaps in a manifest. They do not affect `ok`. */
+            /** @description Parts that a manifest lacks, such as `release`. They do not affect `ok`. */
             warnings?: components["schemas"]["TestWarning"][];
         };
         TestWarning: {
@@ -3332,7 +3371,7 @@ export interface components {
             message: string;
         };
         Ticket: {
-            /** @description Until when it opens anything. What is open by then stays open. */
+            /** @description When the link expires. Connections that are open by then are not closed. */
             expiresAt: components["schemas"]["Timestamp"];
             /** @description Works without a token. Append a port's path, or the terminal's query. */
             url: string;
@@ -3358,10 +3397,10 @@ export interface components {
              * @description The highest priority that it may ask for, boosts included.
              */
             maxPriority?: number;
-            /** @description The most slots that its runs may hold at once. */
+            /** @description The most pods that its runs may have at once. */
             maxRuns?: number;
             name: string;
-            /** @description For a token from a sign-in: the trust or the token whose share it uses, and with which it is revoked. */
+            /** @description For a token from a sign-in: the trust or token that it came from. It counts against that one's `maxRuns`, and is revoked with it. */
             parent?: string;
             /** @description The one run that the token may touch. */
             runId?: components["schemas"]["RunId"];
@@ -3398,7 +3437,7 @@ export interface components {
              * @description The highest priority that it may ask for, boosts included.
              */
             maxPriority?: number;
-            /** @description The most slots that its runs may hold at once. */
+            /** @description The most pods that its runs may have at once. */
             maxRuns?: number;
             name: string;
             /** @description The one run that the token may touch. */
@@ -3422,11 +3461,11 @@ export interface components {
         };
         /** @enum {string} */
         WaitOn: "slot" | "share" | "drain" | "quota" | "volume" | "repository" | "node" | "image" | "harness" | "cluster";
-        /** @description Why a job is not making progress. On a running job: why its view may be out of date. */
+        /** @description Why a job is not making progress. On a running job: why edgepool cannot get its current state. */
         Waiting: {
             message: string;
             on: components["schemas"]["WaitOn"];
-            /** @description The place in the queue for a slot, from 1. While it waits on its `share`, the place within that. */
+            /** @description The position in the queue, from 1. If `on` is `share`, the position among this caller's runs. */
             position?: number;
             since: components["schemas"]["Timestamp"];
         };
@@ -3463,10 +3502,10 @@ export interface components {
             failingSince?: components["schemas"]["Timestamp"];
             id: string;
             lastDeliveredAt?: components["schemas"]["Timestamp"];
-            /** @description It stays after a later delivery. */
+            /** @description The most recent failure, even if a later delivery succeeded. */
             lastError?: components["schemas"]["WebhookError"];
             nextAttemptAt?: components["schemas"]["Timestamp"];
-            /** @description Absent while `SECRETS_KEY` lacks the key that sealed it. */
+            /** @description Absent if it cannot be decrypted with `SECRETS_KEY`. */
             url?: string;
         };
         WebhookError: {
@@ -3483,6 +3522,12 @@ export interface components {
             state: components["schemas"]["EndState"];
             usage?: components["schemas"]["Usage"];
         };
+        Workspace: {
+            createdAt: components["schemas"]["Timestamp"];
+            id: components["schemas"]["WorkspaceId"];
+            /** @description Absent unless the pool is a cluster, and the token may read or dispatch. */
+            pool?: components["schemas"]["PoolNames"];
+        };
         /** @description 1 to 128 of `A-Za-z0-9._-`. */
         WorkspaceId: string;
         WorkspaceList: {
@@ -3495,7 +3540,7 @@ export interface components {
         };
     };
     responses: {
-        /** @description The token lacks a scope, or is pinned to something else. */
+        /** @description The token lacks a scope, or is limited to another run or execution. */
         Forbidden: {
             headers: {
                 [name: string]: unknown;
@@ -3549,7 +3594,7 @@ export interface components {
                 "application/json": components["schemas"]["ErrorEnvelope"];
             };
         };
-        /** @description A setting of the deployment is missing or wrong. */
+        /** @description The workspace is restarting or overloaded, or the deployment lacks a valid setting. */
         Unavailable: {
             headers: {
                 [name: string]: unknown;
@@ -3586,7 +3631,7 @@ export interface operations {
         };
         requestBody?: never;
         responses: {
-            /** @description It is. */
+            /** @description The Worker is up. */
             200: {
                 headers: {
                     [name: string]: unknown;
@@ -3660,13 +3705,13 @@ export interface operations {
         };
         requestBody?: never;
         responses: {
-            /** @description The workspace. */
+            /** @description The workspace, with the names of its pool's images and sizes. */
             200: {
                 headers: {
                     [name: string]: unknown;
                 };
                 content: {
-                    "application/json": components["schemas"]["WorkspaceSummary"];
+                    "application/json": components["schemas"]["Workspace"];
                 };
             };
             400: components["responses"]["Invalid"];
@@ -3681,7 +3726,7 @@ export interface operations {
     createWorkspace: {
         parameters: {
             query?: {
-                /** @description Cloudflare's region nearest to the cluster. It counts only in the first request that ever names this id. */
+                /** @description The Cloudflare region nearest to the cluster. It is ignored if any earlier request has used this id. */
                 locationHint?: "wnam" | "enam" | "sam" | "weur" | "eeur" | "apac" | "apac-ne" | "apac-se" | "oc" | "afr" | "me";
             };
             header?: never;
@@ -3692,7 +3737,7 @@ export interface operations {
         };
         requestBody?: never;
         responses: {
-            /** @description It existed. */
+            /** @description The workspace already existed. */
             200: {
                 headers: {
                     [name: string]: unknown;
@@ -3701,7 +3746,7 @@ export interface operations {
                     "application/json": components["schemas"]["WorkspaceSummary"];
                 };
             };
-            /** @description It is new. */
+            /** @description The workspace was created. */
             201: {
                 headers: {
                     [name: string]: unknown;
@@ -3722,7 +3767,7 @@ export interface operations {
     deleteWorkspace: {
         parameters: {
             query?: {
-                /** @description Gives up on the pods that are left once no delete has been accepted for 15 s. */
+                /** @description Stops trying to delete the remaining pods once the cluster has accepted no delete for 15 s. */
                 force?: boolean;
             };
             header?: never;
@@ -3879,7 +3924,7 @@ export interface operations {
         };
         requestBody?: never;
         responses: {
-            /** @description It is removed and its requests are ended, or it was unknown. */
+            /** @description It is removed and its requests are ended. An unknown id gets the same answer. */
             204: {
                 headers: {
                     [name: string]: unknown;
@@ -3972,7 +4017,7 @@ export interface operations {
                     "application/json": components["schemas"]["AdmissionAnswer"];
                 };
             };
-            /** @description The token lacks a scope, or is pinned to something else. */
+            /** @description The token lacks a scope, or is limited to another run or execution. */
             403: {
                 headers: {
                     [name: string]: unknown;
@@ -4008,7 +4053,7 @@ export interface operations {
                     "application/json": components["schemas"]["AdmissionAnswer"];
                 };
             };
-            /** @description A setting of the deployment is missing or wrong. */
+            /** @description The workspace is restarting or overloaded, or the deployment lacks a valid setting. */
             503: {
                 headers: {
                     [name: string]: unknown;
@@ -4086,7 +4131,7 @@ export interface operations {
                     "application/json": components["schemas"]["AdmissionAnswer"];
                 };
             };
-            /** @description The token lacks a scope, or is pinned to something else. */
+            /** @description The token lacks a scope, or is limited to another run or execution. */
             403: {
                 headers: {
                     [name: string]: unknown;
@@ -4122,7 +4167,7 @@ export interface operations {
                     "application/json": components["schemas"]["AdmissionAnswer"];
                 };
             };
-            /** @description A setting of the deployment is missing or wrong. */
+            /** @description The workspace is restarting or overloaded, or the deployment lacks a valid setting. */
             503: {
                 headers: {
                     [name: string]: unknown;
@@ -4175,7 +4220,7 @@ export interface operations {
                     "application/json": components["schemas"]["AdmissionAnswer"];
                 };
             };
-            /** @description The token lacks a scope, or is pinned to something else. */
+            /** @description The token lacks a scope, or is limited to another run or execution. */
             403: {
                 headers: {
                     [name: string]: unknown;
@@ -4211,7 +4256,7 @@ export interface operations {
                     "application/json": components["schemas"]["AdmissionAnswer"];
                 };
             };
-            /** @description A setting of the deployment is missing or wrong. */
+            /** @description The workspace is restarting or overloaded, or the deployment lacks a valid setting. */
             503: {
                 headers: {
                     [name: string]: unknown;
@@ -4264,7 +4309,7 @@ export interface operations {
                     "application/json": components["schemas"]["AdmissionAnswer"];
                 };
             };
-            /** @description The token lacks a scope, or is pinned to something else. */
+            /** @description The token lacks a scope, or is limited to another run or execution. */
             403: {
                 headers: {
                     [name: string]: unknown;
@@ -4282,7 +4327,7 @@ export interface operations {
                     "application/json": components["schemas"]["AdmissionAnswer"];
                 };
             };
-            /** @description A request with this id has already ended. */
+            /** @description The request with this id has ended, or is for another resource. */
             409: {
                 headers: {
                     [name: string]: unknown;
@@ -4318,7 +4363,7 @@ export interface operations {
                     "application/json": components["schemas"]["AdmissionAnswer"];
                 };
             };
-            /** @description A setting of the deployment is missing or wrong. */
+            /** @description The workspace is restarting or overloaded, or the deployment lacks a valid setting. */
             503: {
                 headers: {
                     [name: string]: unknown;
@@ -4370,7 +4415,7 @@ export interface operations {
                     "application/json": components["schemas"]["AdmissionAnswer"];
                 };
             };
-            /** @description The token lacks a scope, or is pinned to something else. */
+            /** @description The token lacks a scope, or is limited to another run or execution. */
             403: {
                 headers: {
                     [name: string]: unknown;
@@ -4406,7 +4451,7 @@ export interface operations {
                     "application/json": components["schemas"]["AdmissionAnswer"];
                 };
             };
-            /** @description A setting of the deployment is missing or wrong. */
+            /** @description The workspace is restarting or overloaded, or the deployment lacks a valid setting. */
             503: {
                 headers: {
                     [name: string]: unknown;
@@ -4486,7 +4531,7 @@ export interface operations {
         };
         requestBody?: never;
         responses: {
-            /** @description It ends at once, though never between a delete and its create; or it was unknown. */
+            /** @description It is cancelled, once any object that it is replacing is done. An unknown id gets the same answer. */
             204: {
                 headers: {
                     [name: string]: unknown;
@@ -4497,6 +4542,43 @@ export interface operations {
             401: components["responses"]["Unauthorized"];
             403: components["responses"]["Forbidden"];
             404: components["responses"]["NotFound"];
+            413: components["responses"]["TooLarge"];
+            500: components["responses"]["Internal"];
+            503: components["responses"]["Unavailable"];
+        };
+    };
+    getDeletion: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                workspaceId: components["parameters"]["workspaceId"];
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description The workspace was deleted, and still has pods or claims. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Deletion"];
+                };
+            };
+            400: components["responses"]["Invalid"];
+            401: components["responses"]["Unauthorized"];
+            403: components["responses"]["Forbidden"];
+            /** @description The workspace is not being deleted, or its deletion is complete. */
+            404: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ErrorEnvelope"];
+                };
+            };
             413: components["responses"]["TooLarge"];
             500: components["responses"]["Internal"];
             503: components["responses"]["Unavailable"];
@@ -4515,7 +4597,7 @@ export interface operations {
                 runId?: string;
                 /** @description The most events in the page. */
                 limit?: number;
-                /** @description Seconds to hold the answer until there is an event to show. Running out of time is no error. */
+                /** @description Waits up to this many seconds until there is an event to show, then answers with the current state. */
                 wait?: number;
             };
             header?: never;
@@ -4591,17 +4673,17 @@ export interface operations {
     dispatch: {
         parameters: {
             query?: {
-                /** @description Seconds to hold the answer until the job has left `queued` and `starting`. Running out of time is no error. */
+                /** @description Waits up to this many seconds until the job has left `queued` and `starting`, then answers with the current state. */
                 wait?: number;
-                /** @description Adds the spans, follow-ups and call metrics since this version. */
+                /** @description Includes the `spans`, `followUps` and `callMetrics` that arrived after this `version`. */
                 after?: number;
-                /** @description Adds those that were not drained before. Needs the scope `dispatch`. */
+                /** @description Includes the `spans`, `followUps` and `callMetrics` that no earlier `drain` returned. Needs `dispatch`. */
                 drain?: boolean;
-                /** @description Defers entries and trims texts to fit, and sets `truncated`. */
+                /** @description Limits the answer's size: list items are left for the next read, and long strings are shortened. */
                 maxBytes?: number;
-                /** @description Once the job has ended, `maxBytes` trims texts before it defers any entry. */
+                /** @description For a caller that stops at the job's end: `maxBytes` then shortens strings before it leaves out items. */
                 trimAtEnd?: boolean;
-                /** @description Answers with the job's framed output, from its start to its end, in place of its view. */
+                /** @description Answers with the job's output as frames, from its start to its end, instead of its JSON. */
                 output?: boolean;
             };
             header?: never;
@@ -4629,7 +4711,7 @@ export interface operations {
             };
         };
         responses: {
-            /** @description The job was known. */
+            /** @description A job with this id already exists, so nothing was started. */
             200: {
                 headers: {
                     [name: string]: unknown;
@@ -4653,7 +4735,7 @@ export interface operations {
             401: components["responses"]["Unauthorized"];
             403: components["responses"]["Forbidden"];
             404: components["responses"]["NotFound"];
-            /** @description There is no connection, the run's pod is lost, or the id is another run's. */
+            /** @description The workspace has no pool, the run's pod is lost, or a job of another run has this id. */
             409: {
                 headers: {
                     [name: string]: unknown;
@@ -4679,15 +4761,15 @@ export interface operations {
     getJob: {
         parameters: {
             query?: {
-                /** @description Seconds to hold the answer until the job has ended, or its version is above `after`. Running out of time is no error. */
+                /** @description Waits up to this many seconds until the job has ended, or its version is above `after`, then answers with the current state. */
                 wait?: number;
-                /** @description Adds the spans, follow-ups and call metrics since this version. */
+                /** @description Includes the `spans`, `followUps` and `callMetrics` that arrived after this `version`. */
                 after?: number;
-                /** @description Adds those that were not drained before. Needs the scope `dispatch`. */
+                /** @description Includes the `spans`, `followUps` and `callMetrics` that no earlier `drain` returned. Needs `dispatch`. */
                 drain?: boolean;
-                /** @description Defers entries and trims texts to fit, and sets `truncated`. */
+                /** @description Limits the answer's size: list items are left for the next read, and long strings are shortened. */
                 maxBytes?: number;
-                /** @description Once the job has ended, `maxBytes` trims texts before it defers any entry. */
+                /** @description For a caller that stops at the job's end: `maxBytes` then shortens strings before it leaves out items. */
                 trimAtEnd?: boolean;
             };
             header?: never;
@@ -4720,7 +4802,7 @@ export interface operations {
     stopJob: {
         parameters: {
             query?: {
-                /** @description Releases its run too. An id that names no job is then tried as a run's. */
+                /** @description Also releases the job's run. If no job has this id, the run with this id is released. */
                 release?: boolean;
             };
             header?: never;
@@ -4732,7 +4814,7 @@ export interface operations {
         };
         requestBody?: never;
         responses: {
-            /** @description What became of it. */
+            /** @description Whether the job has stopped yet. */
             200: {
                 headers: {
                     [name: string]: unknown;
@@ -4787,7 +4869,7 @@ export interface operations {
             401: components["responses"]["Unauthorized"];
             403: components["responses"]["Forbidden"];
             404: components["responses"]["NotFound"];
-            /** @description The run or the job has ended, the harness lacks this route, or what is there does not allow it. */
+            /** @description The run or the job has ended, the harness lacks this route, or the path or the offset does not suit it. */
             409: {
                 headers: {
                     [name: string]: unknown;
@@ -4797,7 +4879,7 @@ export interface operations {
                 };
             };
             413: components["responses"]["TooLarge"];
-            /** @description The harness has too many of these. */
+            /** @description The harness is at a limit, such as that of connections or terminals. */
             429: {
                 headers: {
                     [name: string]: unknown;
@@ -4859,7 +4941,7 @@ export interface operations {
             401: components["responses"]["Unauthorized"];
             403: components["responses"]["Forbidden"];
             404: components["responses"]["NotFound"];
-            /** @description The run or the job has ended, the harness lacks this route, or what is there does not allow it. */
+            /** @description The run or the job has ended, the harness lacks this route, or the path or the offset does not suit it. */
             409: {
                 headers: {
                     [name: string]: unknown;
@@ -4869,7 +4951,7 @@ export interface operations {
                 };
             };
             413: components["responses"]["TooLarge"];
-            /** @description The harness has too many of these. */
+            /** @description The harness is at a limit, such as that of connections or terminals. */
             429: {
                 headers: {
                     [name: string]: unknown;
@@ -4902,7 +4984,7 @@ export interface operations {
     writeStdin: {
         parameters: {
             query?: {
-                /** @description The body's place in the input. Bytes that were written before are skipped. */
+                /** @description The body's byte offset in the input. Bytes that the job already got are skipped, so a retry is safe. */
                 offset?: number;
                 /** @description Ends the input after the body. */
                 close?: boolean;
@@ -4935,7 +5017,7 @@ export interface operations {
             401: components["responses"]["Unauthorized"];
             403: components["responses"]["Forbidden"];
             404: components["responses"]["NotFound"];
-            /** @description The run or the job has ended, the harness lacks this route, or what is there does not allow it. */
+            /** @description The run or the job has ended, the harness lacks this route, or the path or the offset does not suit it. */
             409: {
                 headers: {
                     [name: string]: unknown;
@@ -4945,7 +5027,7 @@ export interface operations {
                 };
             };
             413: components["responses"]["TooLarge"];
-            /** @description The harness has too many of these. */
+            /** @description The harness is at a limit, such as that of connections or terminals. */
             429: {
                 headers: {
                     [name: string]: unknown;
@@ -5085,7 +5167,7 @@ export interface operations {
             401: components["responses"]["Unauthorized"];
             403: components["responses"]["Forbidden"];
             404: components["responses"]["NotFound"];
-            /** @description Another write came first, so nothing was written. */
+            /** @description `If-Match` or `If-None-Match` does not hold, so nothing was written. */
             412: {
                 headers: {
                     [name: string]: unknown;
@@ -5095,7 +5177,7 @@ export interface operations {
                 };
             };
             413: components["responses"]["TooLarge"];
-            /** @description The edge cannot honour the config, a secret is missing, or the test that was asked for failed. */
+            /** @description A Worker cannot use this config, a secret is missing, or the requested test failed. */
             422: {
                 headers: {
                     [name: string]: unknown;
@@ -5111,7 +5193,7 @@ export interface operations {
     disconnect: {
         parameters: {
             query?: {
-                /** @description Gives up on the pods that are left once no delete has been accepted for 15 s. */
+                /** @description Stops trying to delete the remaining pods once the cluster has accepted no delete for 15 s. */
                 force?: boolean;
             };
             header?: {
@@ -5147,7 +5229,7 @@ export interface operations {
             401: components["responses"]["Unauthorized"];
             403: components["responses"]["Forbidden"];
             404: components["responses"]["NotFound"];
-            /** @description Another write came first, so nothing was written. */
+            /** @description `If-Match` or `If-None-Match` does not hold, so nothing was written. */
             412: {
                 headers: {
                     [name: string]: unknown;
@@ -5215,7 +5297,7 @@ export interface operations {
                     "application/json": components["schemas"]["ErrorEnvelope"];
                 };
             };
-            /** @description Another write came first, so nothing was written. */
+            /** @description `If-Match` or `If-None-Match` does not hold, so nothing was written. */
             412: {
                 headers: {
                     [name: string]: unknown;
@@ -5225,7 +5307,7 @@ export interface operations {
                 };
             };
             413: components["responses"]["TooLarge"];
-            /** @description The edge cannot honour the config, a secret is missing, or the test that was asked for failed. */
+            /** @description A Worker cannot use this config, a secret is missing, or the requested test failed. */
             422: {
                 headers: {
                     [name: string]: unknown;
@@ -5290,7 +5372,7 @@ export interface operations {
                     "application/json": components["schemas"]["ErrorEnvelope"];
                 };
             };
-            /** @description Another write came first, so nothing was written. */
+            /** @description `If-Match` or `If-None-Match` does not hold, so nothing was written. */
             412: {
                 headers: {
                     [name: string]: unknown;
@@ -5356,7 +5438,7 @@ export interface operations {
                 };
             };
             413: components["responses"]["TooLarge"];
-            /** @description The edge cannot honour the config, a secret is missing, or the test that was asked for failed. */
+            /** @description A Worker cannot use this config, a secret is missing, or the requested test failed. */
             422: {
                 headers: {
                     [name: string]: unknown;
@@ -5380,7 +5462,7 @@ export interface operations {
         };
         requestBody?: never;
         responses: {
-            /** @description What is left, whether the pool is being drained or not. */
+            /** @description The pods and jobs that remain, even if no drain is in progress. */
             200: {
                 headers: {
                     [name: string]: unknown;
@@ -5409,7 +5491,7 @@ export interface operations {
         };
         requestBody?: never;
         responses: {
-            /** @description What is left. */
+            /** @description The pods and jobs that remain. */
             200: {
                 headers: {
                     [name: string]: unknown;
@@ -5476,7 +5558,7 @@ export interface operations {
             };
         };
         responses: {
-            /** @description The config, and what stands in its way. Nothing was stored. */
+            /** @description The config, and any problems with it. Nothing was stored. */
             200: {
                 headers: {
                     [name: string]: unknown;
@@ -5582,7 +5664,7 @@ export interface operations {
             401: components["responses"]["Unauthorized"];
             403: components["responses"]["Forbidden"];
             404: components["responses"]["NotFound"];
-            /** @description Another write came first, so nothing was written. */
+            /** @description `If-Match` or `If-None-Match` does not hold, so nothing was written. */
             412: {
                 headers: {
                     [name: string]: unknown;
@@ -5592,7 +5674,7 @@ export interface operations {
                 };
             };
             413: components["responses"]["TooLarge"];
-            /** @description The edge cannot honour the config, a secret is missing, or the test that was asked for failed. */
+            /** @description A Worker cannot use this config, a secret is missing, or the requested test failed. */
             422: {
                 headers: {
                     [name: string]: unknown;
@@ -5617,8 +5699,8 @@ export interface operations {
     listRuns: {
         parameters: {
             query?: {
-                /** @description Only the runs in this phase. */
-                phase?: components["schemas"]["Phase"];
+                /** @description Only the runs in one of these phases. Repeat the parameter, or put commas between them. */
+                phase?: components["schemas"]["Phase"] | components["schemas"]["Phase"][];
                 /** @description Only those with a failed or lost job. */
                 outcome?: components["schemas"]["RunOutcome"];
                 /** @description Only those with this label, written `KEY=VALUE`. It may be repeated. */
@@ -5663,7 +5745,7 @@ export interface operations {
     getRun: {
         parameters: {
             query?: {
-                /** @description Seconds to hold the answer until the run has ended, or its version is above `after`. Running out of time is no error. */
+                /** @description Waits up to this many seconds until the run has ended, or its version is above `after`, then answers with the current state. */
                 wait?: number;
                 /** @description The version that the caller has. */
                 after?: number;
@@ -5698,7 +5780,7 @@ export interface operations {
     openRun: {
         parameters: {
             query?: {
-                /** @description Seconds to hold the answer until its pod has answered, or is lost. Running out of time is no error. */
+                /** @description Waits up to this many seconds until its pod is ready, or is lost, then answers with the current state. */
                 wait?: number;
             };
             header?: never;
@@ -5721,7 +5803,7 @@ export interface operations {
             };
         };
         responses: {
-            /** @description The run had one. */
+            /** @description The run already had a pod, or was already waiting for one. */
             200: {
                 headers: {
                     [name: string]: unknown;
@@ -5730,7 +5812,7 @@ export interface operations {
                     "application/json": components["schemas"]["Run"];
                 };
             };
-            /** @description The run has a new pod. */
+            /** @description A pod was requested for the run. `phase` says whether it is ready. */
             202: {
                 headers: {
                     [name: string]: unknown;
@@ -5743,7 +5825,7 @@ export interface operations {
             401: components["responses"]["Unauthorized"];
             403: components["responses"]["Forbidden"];
             404: components["responses"]["NotFound"];
-            /** @description There is no connection, or the run's pod is lost. */
+            /** @description The workspace has no pool, or the run's pod is lost. */
             409: {
                 headers: {
                     [name: string]: unknown;
@@ -5778,7 +5860,7 @@ export interface operations {
         };
         requestBody?: never;
         responses: {
-            /** @description Its pods will be deleted and its unfinished jobs are cancelled, or it was unknown. */
+            /** @description Its pods will be deleted and its unfinished jobs are cancelled. An unknown id gets the same answer. */
             204: {
                 headers: {
                     [name: string]: unknown;
@@ -5828,7 +5910,7 @@ export interface operations {
             401: components["responses"]["Unauthorized"];
             403: components["responses"]["Forbidden"];
             404: components["responses"]["NotFound"];
-            /** @description The run or the job has ended, the harness lacks this route, or what is there does not allow it. */
+            /** @description The run or the job has ended, the harness lacks this route, or the path or the offset does not suit it. */
             409: {
                 headers: {
                     [name: string]: unknown;
@@ -5838,7 +5920,7 @@ export interface operations {
                 };
             };
             413: components["responses"]["TooLarge"];
-            /** @description The harness has too many of these. */
+            /** @description The harness is at a limit, such as that of connections or terminals. */
             429: {
                 headers: {
                     [name: string]: unknown;
@@ -5906,7 +5988,7 @@ export interface operations {
             401: components["responses"]["Unauthorized"];
             403: components["responses"]["Forbidden"];
             404: components["responses"]["NotFound"];
-            /** @description The run or the job has ended, the harness lacks this route, or what is there does not allow it. */
+            /** @description The run or the job has ended, the harness lacks this route, or the path or the offset does not suit it. */
             409: {
                 headers: {
                     [name: string]: unknown;
@@ -5916,7 +5998,7 @@ export interface operations {
                 };
             };
             413: components["responses"]["TooLarge"];
-            /** @description The harness has too many of these. */
+            /** @description The harness is at a limit, such as that of connections or terminals. */
             429: {
                 headers: {
                     [name: string]: unknown;
@@ -5998,7 +6080,7 @@ export interface operations {
             401: components["responses"]["Unauthorized"];
             403: components["responses"]["Forbidden"];
             404: components["responses"]["NotFound"];
-            /** @description The run or the job has ended, the harness lacks this route, or what is there does not allow it. */
+            /** @description The run or the job has ended, the harness lacks this route, or the path or the offset does not suit it. */
             409: {
                 headers: {
                     [name: string]: unknown;
@@ -6017,7 +6099,7 @@ export interface operations {
                     "application/json": components["schemas"]["ErrorEnvelope"];
                 };
             };
-            /** @description The harness has too many of these. */
+            /** @description The harness is at a limit, such as that of connections or terminals. */
             429: {
                 headers: {
                     [name: string]: unknown;
@@ -6062,7 +6144,7 @@ export interface operations {
                 size?: number;
                 /** @description For a file in parts: an id of the caller's choice. */
                 upload?: string;
-                /** @description The part's place. A repeat overwrites it. */
+                /** @description The part's byte offset in the file. Sending a part again overwrites it. */
                 offset?: number;
                 /** @description Puts the file in place after this part. */
                 last?: boolean;
@@ -6093,7 +6175,7 @@ export interface operations {
             401: components["responses"]["Unauthorized"];
             403: components["responses"]["Forbidden"];
             404: components["responses"]["NotFound"];
-            /** @description The run or the job has ended, the harness lacks this route, or what is there does not allow it. */
+            /** @description The run or the job has ended, the harness lacks this route, or the path or the offset does not suit it. */
             409: {
                 headers: {
                     [name: string]: unknown;
@@ -6103,7 +6185,7 @@ export interface operations {
                 };
             };
             413: components["responses"]["TooLarge"];
-            /** @description The harness has too many of these. */
+            /** @description The harness is at a limit, such as that of connections or terminals. */
             429: {
                 headers: {
                     [name: string]: unknown;
@@ -6176,7 +6258,7 @@ export interface operations {
             401: components["responses"]["Unauthorized"];
             403: components["responses"]["Forbidden"];
             404: components["responses"]["NotFound"];
-            /** @description The run or the job has ended, the harness lacks this route, or what is there does not allow it. */
+            /** @description The run or the job has ended, the harness lacks this route, or the path or the offset does not suit it. */
             409: {
                 headers: {
                     [name: string]: unknown;
@@ -6186,7 +6268,7 @@ export interface operations {
                 };
             };
             413: components["responses"]["TooLarge"];
-            /** @description The harness has too many of these. */
+            /** @description The harness is at a limit, such as that of connections or terminals. */
             429: {
                 headers: {
                     [name: string]: unknown;
@@ -6250,7 +6332,7 @@ export interface operations {
             401: components["responses"]["Unauthorized"];
             403: components["responses"]["Forbidden"];
             404: components["responses"]["NotFound"];
-            /** @description The run or the job has ended, the harness lacks this route, or what is there does not allow it. */
+            /** @description The run or the job has ended, the harness lacks this route, or the path or the offset does not suit it. */
             409: {
                 headers: {
                     [name: string]: unknown;
@@ -6260,7 +6342,7 @@ export interface operations {
                 };
             };
             413: components["responses"]["TooLarge"];
-            /** @description The harness has too many of these. */
+            /** @description The harness is at a limit, such as that of connections or terminals. */
             429: {
                 headers: {
                     [name: string]: unknown;
@@ -6324,7 +6406,7 @@ export interface operations {
             401: components["responses"]["Unauthorized"];
             403: components["responses"]["Forbidden"];
             404: components["responses"]["NotFound"];
-            /** @description The run or the job has ended, the harness lacks this route, or what is there does not allow it. */
+            /** @description The run or the job has ended, the harness lacks this route, or the path or the offset does not suit it. */
             409: {
                 headers: {
                     [name: string]: unknown;
@@ -6334,7 +6416,7 @@ export interface operations {
                 };
             };
             413: components["responses"]["TooLarge"];
-            /** @description The harness has too many of these. */
+            /** @description The harness is at a limit, such as that of connections or terminals. */
             429: {
                 headers: {
                     [name: string]: unknown;
@@ -6407,7 +6489,7 @@ export interface operations {
             401: components["responses"]["Unauthorized"];
             403: components["responses"]["Forbidden"];
             404: components["responses"]["NotFound"];
-            /** @description The run or the job has ended, the harness lacks this route, or what is there does not allow it. */
+            /** @description The run or the job has ended, the harness lacks this route, or the path or the offset does not suit it. */
             409: {
                 headers: {
                     [name: string]: unknown;
@@ -6417,7 +6499,7 @@ export interface operations {
                 };
             };
             413: components["responses"]["TooLarge"];
-            /** @description The harness has too many of these. */
+            /** @description The harness is at a limit, such as that of connections or terminals. */
             429: {
                 headers: {
                     [name: string]: unknown;
@@ -6488,7 +6570,7 @@ export interface operations {
             401: components["responses"]["Unauthorized"];
             403: components["responses"]["Forbidden"];
             404: components["responses"]["NotFound"];
-            /** @description The run or the job has ended, the harness lacks this route, or what is there does not allow it. */
+            /** @description The run or the job has ended, the harness lacks this route, or the path or the offset does not suit it. */
             409: {
                 headers: {
                     [name: string]: unknown;
@@ -6498,7 +6580,7 @@ export interface operations {
                 };
             };
             413: components["responses"]["TooLarge"];
-            /** @description The harness has too many of these. */
+            /** @description The harness is at a limit, such as that of connections or terminals. */
             429: {
                 headers: {
                     [name: string]: unknown;
@@ -6562,7 +6644,7 @@ export interface operations {
             401: components["responses"]["Unauthorized"];
             403: components["responses"]["Forbidden"];
             404: components["responses"]["NotFound"];
-            /** @description The run or the job has ended, the harness lacks this route, or what is there does not allow it. */
+            /** @description The run or the job has ended, the harness lacks this route, or the path or the offset does not suit it. */
             409: {
                 headers: {
                     [name: string]: unknown;
@@ -6572,7 +6654,7 @@ export interface operations {
                 };
             };
             413: components["responses"]["TooLarge"];
-            /** @description The harness has too many of these. */
+            /** @description The harness is at a limit, such as that of connections or terminals. */
             429: {
                 headers: {
                     [name: string]: unknown;
@@ -6696,7 +6778,7 @@ export interface operations {
             query?: {
                 /** @description Cancels its unfinished jobs, in place of answering 409. */
                 force?: boolean;
-                /** @description Seconds to hold the answer until its pod is gone. Running out of time is no error. */
+                /** @description Waits up to this many seconds until its pod is gone, then answers with the current state. */
                 wait?: number;
             };
             header?: never;
@@ -6764,7 +6846,7 @@ export interface operations {
             401: components["responses"]["Unauthorized"];
             403: components["responses"]["Forbidden"];
             404: components["responses"]["NotFound"];
-            /** @description The run or the job has ended, the harness lacks this route, or what is there does not allow it. */
+            /** @description The run or the job has ended, the harness lacks this route, or the path or the offset does not suit it. */
             409: {
                 headers: {
                     [name: string]: unknown;
@@ -6774,7 +6856,7 @@ export interface operations {
                 };
             };
             413: components["responses"]["TooLarge"];
-            /** @description The harness has too many of these. */
+            /** @description The harness is at a limit, such as that of connections or terminals. */
             429: {
                 headers: {
                     [name: string]: unknown;
@@ -6807,7 +6889,7 @@ export interface operations {
     resumeRun: {
         parameters: {
             query?: {
-                /** @description Seconds to hold the answer until its pod has answered, or has failed. Running out of time is no error. */
+                /** @description Waits up to this many seconds until its pod is ready, or has failed, then answers with the current state. */
                 wait?: number;
             };
             header?: never;
@@ -6828,7 +6910,7 @@ export interface operations {
                     "application/json": components["schemas"]["Run"];
                 };
             };
-            /** @description The run has a new pod. */
+            /** @description A pod was requested for the run. `phase` says whether it is ready. */
             202: {
                 headers: {
                     [name: string]: unknown;
@@ -6885,7 +6967,7 @@ export interface operations {
                 cwd?: string;
                 /** @description A JSON array. Defaults to the user's shell. */
                 command?: string;
-                /** @description Each side acknowledges bytes, and pauses while this many are unacknowledged. */
+                /** @description Turns on flow control: each side pauses while this many of its bytes are unacknowledged. */
                 window?: number;
             };
             header?: never;
@@ -6908,7 +6990,7 @@ export interface operations {
             401: components["responses"]["Unauthorized"];
             403: components["responses"]["Forbidden"];
             404: components["responses"]["NotFound"];
-            /** @description The run or the job has ended, the harness lacks this route, or what is there does not allow it. */
+            /** @description The run or the job has ended, the harness lacks this route, or the path or the offset does not suit it. */
             409: {
                 headers: {
                     [name: string]: unknown;
@@ -6918,7 +7000,7 @@ export interface operations {
                 };
             };
             413: components["responses"]["TooLarge"];
-            /** @description The harness has too many of these. */
+            /** @description The harness is at a limit, such as that of connections or terminals. */
             429: {
                 headers: {
                     [name: string]: unknown;
@@ -7004,7 +7086,7 @@ export interface operations {
                 /** @description Seconds to wait for the pod or the job to start. 55 by default. */
                 wait?: number;
                 port: number;
-                /** @description Each side acknowledges bytes, and pauses while this many are unacknowledged. */
+                /** @description Turns on flow control: each side pauses while this many of its bytes are unacknowledged. */
                 window?: number;
             };
             header?: never;
@@ -7027,7 +7109,7 @@ export interface operations {
             401: components["responses"]["Unauthorized"];
             403: components["responses"]["Forbidden"];
             404: components["responses"]["NotFound"];
-            /** @description The run or the job has ended, the harness lacks this route, or what is there does not allow it. */
+            /** @description The run or the job has ended, the harness lacks this route, or the path or the offset does not suit it. */
             409: {
                 headers: {
                     [name: string]: unknown;
@@ -7037,7 +7119,7 @@ export interface operations {
                 };
             };
             413: components["responses"]["TooLarge"];
-            /** @description The harness has too many of these. */
+            /** @description The harness is at a limit, such as that of connections or terminals. */
             429: {
                 headers: {
                     [name: string]: unknown;
@@ -7182,7 +7264,7 @@ export interface operations {
                 };
             };
             404: components["responses"]["NotFound"];
-            /** @description The run or the job has ended, the harness lacks this route, or what is there does not allow it. */
+            /** @description The run or the job has ended, the harness lacks this route, or the path or the offset does not suit it. */
             409: {
                 headers: {
                     [name: string]: unknown;
@@ -7192,7 +7274,7 @@ export interface operations {
                 };
             };
             413: components["responses"]["TooLarge"];
-            /** @description The harness has too many of these. */
+            /** @description The harness is at a limit, such as that of connections or terminals. */
             429: {
                 headers: {
                     [name: string]: unknown;
@@ -7331,7 +7413,7 @@ export interface operations {
                 };
             };
             400: components["responses"]["Invalid"];
-            /** @description No trust admits the JWT, or the code is used or has expired. The message says which. */
+            /** @description The JWT matches no trust, or the code is used or has expired. The message says which. */
             401: {
                 headers: {
                     [name: string]: unknown;
@@ -7369,7 +7451,7 @@ export interface operations {
                     "application/json": components["schemas"]["ErrorEnvelope"];
                 };
             };
-            /** @description A setting of the deployment is missing or wrong. */
+            /** @description The workspace is restarting or overloaded, or the deployment lacks a valid setting. */
             503: {
                 headers: {
                     [name: string]: unknown;
@@ -7392,7 +7474,7 @@ export interface operations {
         };
         requestBody?: never;
         responses: {
-            /** @description It is refused from now on, or was unknown. */
+            /** @description It is refused from now on. An unknown id gets the same answer. */
             204: {
                 headers: {
                     [name: string]: unknown;
@@ -7487,7 +7569,7 @@ export interface operations {
                 };
             };
             413: components["responses"]["TooLarge"];
-            /** @description The URL is not allowed. `details.remedy` has the way out. */
+            /** @description The URL is not allowed. `details.remedy` says what to do. */
             422: {
                 headers: {
                     [name: string]: unknown;
@@ -7512,7 +7594,7 @@ export interface operations {
         };
         requestBody?: never;
         responses: {
-            /** @description Its tokens are revoked, or it was unknown. */
+            /** @description Its tokens are revoked. An unknown id gets the same answer. */
             204: {
                 headers: {
                     [name: string]: unknown;
@@ -7603,7 +7685,7 @@ export interface operations {
                 };
             };
             413: components["responses"]["TooLarge"];
-            /** @description The URL is not allowed. `details.remedy` has the way out. */
+            /** @description The URL is not allowed. `details.remedy` says what to do. */
             422: {
                 headers: {
                     [name: string]: unknown;
@@ -7628,7 +7710,7 @@ export interface operations {
         };
         requestBody?: never;
         responses: {
-            /** @description Nothing more is sent to it, or it was unknown. */
+            /** @description Nothing more is sent to it. An unknown id gets the same answer. */
             204: {
                 headers: {
                     [name: string]: unknown;
