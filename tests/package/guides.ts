@@ -52,7 +52,7 @@ export function testGuides({ edgepool, env, namespace, cleanup, folder }: Instal
     const { follow } = await terminal("guide-ci");
     assert.equal((await follow("ci.md", "Run the tests")).match(/^ok /gm)?.length, 6);
     const failed = await follow("ci.md", "Look into a failure");
-    assert.match(failed, /^exit code 1\nnot ok - Hello gave broken.*step=test.*^broken$/ms);
+    assert.match(failed, /^exit code 1\nnot ok - Hello gave broken.*^cli-\S+ .* failed .*^broken$/ms);
     assert.equal((await follow("ci.md", "Give CI a token")).match(/^ok /gm)?.length, 3);
   });
 
