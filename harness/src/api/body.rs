@@ -47,33 +47,36 @@ pub async fn json<T: DeserializeOwned>(body: Body, limit: usize) -> Result<T> {
 }
 
 /// A request's body, for a thread that may block.
-pub struct Reader {
-    chunks: mpsc::Receiver<io::Result<Option<Bytes>>>,
-    /// Absent after the body's end.
+pub fn reader(body: Body) -> impl BufRead {
+    let (sender, mut chunks) = mpsc::channel(QUEUED_CHUNKS);
+    tokio::spawn(async move {
+        let mut body = body.into_data_stream();
+        loop {
+            let chunk = next_chunk(&mut body).await;
+            let is_last = !matches!(chunk, Ok(Some(_)));
+            if sender.send(chunk).await.is_err() || is_last {
+                break;
+            }
+        }
+    });
+    from_chunks(move || chunks.blocking_recv().ok_or(ErrorKind::UnexpectedEof)?)
+}
+
+/// Reads the chunks that `next` returns, until it returns `None`.
+pub fn from_chunks(next: impl FnMut() -> io::Result<Option<Bytes>>) -> impl BufRead {
+    Chunks { next, current: Some(Bytes::new()) }
+}
+
+struct Chunks<F> {
+    next: F,
+    /// Absent after the last one.
     current: Option<Bytes>,
 }
 
-impl Reader {
-    pub fn new(body: Body) -> Self {
-        let (sender, chunks) = mpsc::channel(QUEUED_CHUNKS);
-        tokio::spawn(async move {
-            let mut body = body.into_data_stream();
-            loop {
-                let chunk = next_chunk(&mut body).await;
-                let is_last = !matches!(chunk, Ok(Some(_)));
-                if sender.send(chunk).await.is_err() || is_last {
-                    break;
-                }
-            }
-        });
-        Self { chunks, current: Some(Bytes::new()) }
-    }
-}
-
-impl BufRead for Reader {
+impl<F: FnMut() -> io::Result<Option<Bytes>>> BufRead for Chunks<F> {
     fn fill_buf(&mut self) -> io::Result<&[u8]> {
         while self.current.as_ref().is_some_and(Bytes::is_empty) {
-            self.current = self.chunks.blocking_recv().ok_or(ErrorKind::UnexpectedEof)??;
+            self.current = (self.next)()?;
         }
         Ok(self.current.as_deref().unwrap_or_default())
     }
@@ -85,7 +88,7 @@ impl BufRead for Reader {
     }
 }
 
-impl Read for Reader {
+impl<F: FnMut() -> io::Result<Option<Bytes>>> Read for Chunks<F> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let size = self.fill_buf()?.read(buffer)?;
         self.consume(size);

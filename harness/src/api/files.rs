@@ -96,7 +96,7 @@ pub async fn write(scope: Scope, Params(query): Params<FileQuery>, body: Body) -
     if query.offset > 0 {
         required("upload", query.upload.as_deref().unwrap_or_default())?;
     }
-    let (path, body) = (query.path, body::Reader::new(body));
+    let (path, body) = (query.path, body::reader(body));
     let options = WriteOptions { mode: query.mode.map(|mode| mode.0), size: query.size, ..WriteOptions::default() };
     let part = query.upload.map(|upload| Part { upload, offset: query.offset, is_last: query.last });
     let write = move |files: &Files| {
@@ -169,7 +169,7 @@ pub async fn pack(scope: Scope, Params(query): Params<FileQuery>) -> Result<Resp
 }
 
 pub async fn unpack(scope: Scope, Params(query): Params<FileQuery>, body: Body) -> Result<Json<Value>> {
-    let body = body::Reader::new(body);
+    let body = body::reader(body);
     let entries = scope.files(move |files| files.unpack(&query.path, query.gzip, body)).await?;
     Ok(Json(json!({ "entries": entries })))
 }

@@ -14,7 +14,7 @@ use tokio::task;
 
 use super::entry::METADATA_PREFIX;
 use super::failure::{Failure, Result};
-use super::multipart::{self, Multipart};
+use super::multipart::Multipart;
 use super::sandbox::{Sandbox, check_user};
 use crate::api::extract::Params;
 use crate::api::{body, files};
@@ -32,7 +32,7 @@ const MAX_KEY_BYTES: usize = 255 - METADATA_PREFIX.len();
 pub struct Query {
     path: String,
     username: String,
-    /// Of the body as it is sent.
+    /// The body's length before it is decompressed.
     size: Option<u64>,
 }
 
@@ -61,7 +61,7 @@ pub async fn upload(
     let Params(Query { path, username, size }) = query?;
     check_user(&username)?;
     let upload = Upload { sandbox, metadata: metadata(&headers)? };
-    let (boundary, is_gzip, body) = (boundary(&headers)?, is_gzip(&headers)?, body::Reader::new(body));
+    let (boundary, is_gzip, body) = (boundary(&headers)?, is_gzip(&headers)?, body::reader(body));
     let write = move || {
         // Only a plain body needs its size: gzip and multipart mark their own ends.
         let (body, size): (Box<dyn BufRead>, _) = if is_gzip {
@@ -70,7 +70,7 @@ pub async fn upload(
             (Box::new(body), size)
         };
         match boundary {
-            Some(boundary) => upload.write_parts(&path, Multipart::new(body, &boundary)),
+            Some(boundary) => upload.write_parts(&path, Multipart::new(body, boundary)),
             None => Ok(vec![upload.write(&path, size, body)?]),
         }
     };
@@ -84,20 +84,17 @@ struct Upload {
 }
 
 impl Upload {
-    /// The files before an error stay.
+    /// After an error, the files that were already written are kept.
     fn write_parts(&self, path: &str, mut parts: Multipart<impl BufRead>) -> Result<Vec<Written>> {
         let mut written = Vec::new();
-        while let Some(part) = parts.next_part().map_err(|it| Failure::invalid(format!("invalid multipart: {it}")))? {
-            if part.name.as_deref() != Some("file") {
-                continue;
-            }
+        let invalid = |error| Failure::invalid(format!("invalid multipart: {error}"));
+        while let Some((name, content)) = parts.next_file().map_err(invalid)? {
             if !path.is_empty() && !written.is_empty() {
                 return Err(Failure::invalid("the query has one path for several files: only the first was written"));
             } else if written.len() == MAX_LISTED {
                 return Err(Failure::invalid(format!("only the first {MAX_LISTED} files were written")));
             }
-            let path = if path.is_empty() { part.filename.as_deref().unwrap_or_default() } else { path };
-            written.push(self.write(path, None, &mut parts)?);
+            written.push(self.write(if path.is_empty() { &name } else { path }, None, content)?);
         }
         Ok(written)
     }
@@ -128,9 +125,9 @@ fn is_gzip(headers: &HeaderMap) -> Result<bool> {
 fn boundary(headers: &HeaderMap) -> Result<Option<String>> {
     let content_type = headers.get(CONTENT_TYPE).and_then(|it| it.to_str().ok()).unwrap_or_default();
     let media_type = content_type.split(';').next().unwrap_or_default().trim().to_ascii_lowercase();
-    match (media_type.as_str(), multipart::parameter(content_type, "boundary")) {
+    match (media_type.as_str(), multer::parse_boundary(content_type)) {
         ("application/octet-stream", _) => Ok(None),
-        ("multipart/form-data", Some(boundary)) => Ok(Some(boundary)),
+        (_, Ok(boundary)) => Ok(Some(boundary)),
         _ => Err(Failure::invalid(
             "Content-Type must be application/octet-stream, or multipart/form-data with a boundary",
         )),
