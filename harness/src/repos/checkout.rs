@@ -32,6 +32,15 @@ impl Target {
             None => commit_of(&name).map(Self::Commit),
         }
     }
+
+    /// `main` for `origin/main`, if the mirror has that branch. A mirror has no remote-tracking branches.
+    pub fn without_remote(mirror: &Path, git_ref: &str) -> Option<String> {
+        let prefixes = ["origin/", "remotes/origin/", "refs/remotes/origin/"];
+        match Self::find(mirror, Some(prefixes.iter().find_map(|prefix| git_ref.strip_prefix(prefix))?))? {
+            Self::Branch(branch) => Some(branch),
+            Self::Commit(_) => None,
+        }
+    }
 }
 
 pub struct Files {

@@ -149,8 +149,11 @@ impl Listed {
         let (key, git_ref) = (&self.repo.key, checkout.git_ref.as_deref());
         let target = Target::find(&self.mirror.path, git_ref).ok_or_else(|| {
             let missing = git_ref.map_or("default branch".to_owned(), |name| format!("branch, tag or commit {name}"));
+            let meant = git_ref.and_then(|name| Target::without_remote(&self.mirror.path, name));
+            let hint =
+                meant.map(|branch| format!("; in the mirror, that branch is called {branch}")).unwrap_or_default();
             let cause = notice.map(|notice| format!(". {notice}")).unwrap_or_default();
-            Failure(Reason::UnknownRef, format!("the repository {key} has no {missing}{cause}"))
+            Failure(Reason::UnknownRef, format!("the repository {key} has no {missing}{hint}{cause}"))
         })?;
         Files::check_out(&self.mirror.path, &self.repo.url, &target, checkout).map_err(|error| {
             Failure(Reason::Checkout, format!("the repository {key} could not be checked out: {error}"))

@@ -58,6 +58,19 @@ fn a_ref_is_a_branch_a_tag_a_commit_or_a_full_name() {
 }
 
 #[test]
+fn a_remote_tracking_name_is_refused_with_the_name_of_its_branch() {
+    let node = Node::new();
+    for (git_ref, hint) in [
+        ("origin/main", "; in the mirror, that branch is called main"),
+        ("refs/remotes/origin/main", "; in the mirror, that branch is called main"),
+        ("origin/none", ""),
+    ] {
+        let message = format!("the repository app has no branch, tag or commit {git_ref}{hint}");
+        assert_eq!(node.pod().check_out(git_ref)["message"], message);
+    }
+}
+
+#[test]
 fn a_warm_pod_finds_a_later_commit_and_a_new_default_branch() {
     let node = Node::new();
     let pod = node.pod().ready();
