@@ -1,4 +1,4 @@
-//! Runs git, and turns its failure into its own words.
+//! Runs git. If it fails, the error holds what it printed.
 
 use std::io::{self, ErrorKind, Read};
 use std::os::fd::OwnedFd;
@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use rustix::process::{Pid, Signal, kill_process_group};
 
-/// Git's own upkeep would remove unreachable objects, which a live run may borrow. Each fetch is kept as a pack.
+/// Garbage collection is off, as a live run's checkout may still use unreachable objects. Each fetch is kept as a pack.
 const SETTINGS: [&str; 4] = ["gc.auto=0", "maintenance.auto=false", "fetch.unpackLimit=1", "checkout.workers=2"];
 const MAX_LINES: usize = 8;
 
@@ -37,7 +37,7 @@ impl Git {
         self.command.args(arguments).stdin(Stdio::null()).stdout(Stdio::piped()).stderr(OwnedFd::from(theirs));
         let child = self.command.process_group(0).spawn();
         let child = child.map_err(|error| io::Error::other(format!("cannot run git in repoCache.image: {error}")))?;
-        // It holds the other end open.
+        // The command holds git's end of the socket, which must close for the read to end.
         drop(self.command);
         let group = Pid::from_child(&child);
         let (output, words) = thread::scope(|scope| {
@@ -59,15 +59,21 @@ fn read_until_silent(mut errors: &UnixStream, group: Pid) -> String {
         let seconds = errors.read_timeout().ok().flatten().unwrap_or_default().as_secs();
         return format!("git made no progress for {seconds} s");
     }
-    last_words(&String::from_utf8_lossy(&bytes))
+    error_message(&String::from_utf8_lossy(&bytes))
 }
 
-/// The last lines, without those that only show progress.
-fn last_words(text: &str) -> String {
-    let is_progress = |line: &str| line.contains('\r') || line.starts_with("Cloning into");
-    let lines = text.lines().filter(|line| !is_progress(line)).map(str::trim).filter(|line| !line.is_empty());
-    let lines: Vec<_> = lines.collect();
+/// Git's last lines, without its progress.
+fn error_message(text: &str) -> String {
+    let lines: Vec<_> = text.lines().filter_map(without_progress).map(str::trim).filter(|it| !it.is_empty()).collect();
     lines.get(lines.len().saturating_sub(MAX_LINES)..).unwrap_or_default().join(" ")
+}
+
+/// Each update of a progress meter ends with a carriage return, so an error that interrupts it is on the same line.
+fn without_progress(line: &str) -> Option<&str> {
+    match line.rsplit_once('\r') {
+        Some((_, last)) => (!last.contains("100%") && !last.contains(", done.")).then_some(last),
+        None => (!line.starts_with("Cloning into")).then_some(line),
+    }
 }
 
 #[cfg(test)]
@@ -83,7 +89,13 @@ mod tests {
 
     #[test]
     fn progress_is_left_out_of_an_error() {
-        let text = "Cloning into bare repository 'x'...\nReceiving 1%\rReceiving 2%\nssh: no\r\nfatal: early EOF\n";
-        assert_eq!(last_words(text), "ssh: no fatal: early EOF");
+        let text = "Cloning into bare repository 'x'...\nCounting 1%\rCounting 100%, done.  \nssh: no\r\nfatal: EOF\n";
+        assert_eq!(error_message(text), "ssh: no fatal: EOF");
+    }
+
+    #[test]
+    fn an_error_that_interrupts_the_progress_is_kept() {
+        let text = "Receiving 1%\rReceiving 2%\rfatal: write error: No space left on device\nfatal: invalid output\n";
+        assert_eq!(error_message(text), "fatal: write error: No space left on device fatal: invalid output");
     }
 }
