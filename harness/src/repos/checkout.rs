@@ -62,7 +62,7 @@ impl Files {
             git(&["repack", "-a", "-d"])?;
             let dot_git = folder.path().join(".git");
             fs::remove_file(dot_git.join("objects/info/alternates"))?;
-            // The root of a volume may hold this folder.
+            // A volume's root may have a lost+found, which git would show as untracked.
             fs::create_dir_all(dot_git.join("info"))?;
             fs::write(dot_git.join("info/exclude"), "/lost+found\n")?;
         }

@@ -23,7 +23,7 @@ use super::remote::Remote;
 
 const STATE_FOLDER: &str = "state";
 const CLONE_PATIENCE: Duration = Duration::from_mins(1);
-/// Shorter, so that a run still starts in time with a stale mirror.
+/// Shorter, so that if the server hangs, the run can still start in time from the stale mirror.
 const FETCH_PATIENCE: Duration = Duration::from_secs(20);
 const MAX_PACKS: usize = 20;
 
@@ -58,7 +58,7 @@ impl Mirror {
         file.lock_shared().map(|()| file)
     }
 
-    /// Clones or fetches, unless another pod did so wholly after this call began. Its outcome then counts.
+    /// Clones or fetches. If another pod starts and ends an update while this waits for the lock, that result is used.
     pub fn update(&self, repo: &Repo) -> io::Result<()> {
         let before = self.latest_update().number;
         let lock = self.lock_file("write.lock")?;

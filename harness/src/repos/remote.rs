@@ -38,8 +38,8 @@ impl Remote<'_> {
         };
         let password = required("password")?;
         let username = read_key(secret, "username")?.unwrap_or_else(|| DEFAULT_USERNAME.to_owned());
-        // The empty helper drops the image's own, which might store the password. Ours answers no host that a
-        // redirect leads to.
+        // The empty value turns off the image's own helpers, which might store the password. Ours is limited to the
+        // origin, so that a redirect to another host gets no password.
         git.command.args(["-c", "credential.helper=", "-c", &format!("credential.{origin}.helper={HELPER}")]);
         git.command.env("REPO_USERNAME", &username).env("REPO_PASSWORD", &password);
         // Git repeats what the server says, which may quote the request.

@@ -27,7 +27,7 @@ const CONNECT_PAUSE: Duration = Duration::from_millis(20);
 struct Repos {
     socket: PathBuf,
     workdir: PathBuf,
-    /// A warm pod gets two: one at its start, and one from its run.
+    /// A warm pod gets two requests: one when it starts, and one when a run takes it.
     requests: Mutex<Vec<(Request, watch::Receiver<Status>)>>,
 }
 

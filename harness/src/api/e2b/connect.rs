@@ -95,7 +95,7 @@ impl Messages {
     }
 }
 
-/// A call with a stream. It is made before anything is started, so that a call that is refused leaves nothing.
+/// A streaming call. Create it before starting a process or a watcher, so that a refused call starts nothing.
 pub struct Call {
     pub timeout: Option<Duration>,
     deadline: Pin<Box<Sleep>>,
@@ -113,7 +113,7 @@ impl Call {
         Ok(Self {
             timeout,
             deadline: Box::pin(sleep(timeout.unwrap_or(Duration::MAX))),
-            // Proxies on the way may be less patient than the caller.
+            // A proxy may close an idle connection before the caller would.
             keepalive_interval: interval.min(HEARTBEAT_INTERVAL),
             closing: run.closing.subscribe(),
         })

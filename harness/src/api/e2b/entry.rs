@@ -8,7 +8,7 @@ use serde::Serialize;
 use crate::files::attributes::{self, Attributes};
 use crate::files::{Accounts, Entry, Kind};
 
-/// Of the extended attributes that hold a file's metadata.
+/// A file's metadata are the extended attributes whose names start with this.
 pub const METADATA_PREFIX: &str = "user.e2b.";
 
 #[derive(Serialize)]

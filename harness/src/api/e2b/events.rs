@@ -30,7 +30,7 @@ pub enum Start {
 
 pub fn of_running(call: Call, command: &Command, start: Start) -> Response {
     let listener = match &command.owner {
-        // Nothing is read from a new terminal before this task yields.
+        // A new terminal's output is first read when this task yields, so the listener misses none of it.
         Owner::Terminal(terminal) => Listener::Terminal(terminal.listen()),
         Owner::Job(job) => {
             let offset = match start {
@@ -118,7 +118,7 @@ fn output(source: &str, bytes: &[u8]) -> Value {
     json!({ "event": { "data": { source: BASE64_STANDARD.encode(bytes) } } })
 }
 
-/// In the words of Go, in which E2B's own server is written.
+/// The status is worded as Go words it, to match E2B's own server.
 fn end(exit: Exit, cause: Option<String>) -> Value {
     let (code, status) = match exit {
         Exit::Code(code) => (code, format!("exit status {code}")),

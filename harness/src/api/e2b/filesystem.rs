@@ -38,7 +38,7 @@ async fn answer_with_entry(
 
 pub async fn stat(sandbox: Sandbox, Unary(request): Unary<Request>) -> Result<Json<Value>> {
     let path = sandbox.path(&request.path);
-    // Nothing exists below a file.
+    // For a path below a file, the SDKs expect "not found".
     let missing = |error: error::Error| match error.reason {
         Reason::NotADirectory => Reason::PathNotFound.error(error.message),
         _ => error,

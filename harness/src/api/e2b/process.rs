@@ -23,7 +23,7 @@ use crate::process::Launch;
 use crate::run::{Command, Description, Known, Owner, Run};
 use crate::terminal::Size;
 
-/// How long a kill waits for the process to be gone. One that waits for a disk may take longer.
+/// How long a kill waits for the process to exit. A process that is blocked on I/O can outlast this.
 const KILL_WAIT: Duration = Duration::from_secs(1);
 
 /// Each call reads the fields that apply to it.
@@ -123,7 +123,7 @@ pub async fn send_input(sandbox: Sandbox, Unary(request): Unary<Request>) -> Res
     Ok(Json(json!({})))
 }
 
-/// One of these, or else a keepalive.
+/// An event has one of these fields. With neither, it is a keepalive.
 #[derive(Deserialize)]
 struct InputEvent {
     start: Option<Request>,

@@ -35,7 +35,7 @@ impl FromRequestParts<Arc<Runs>> for Sandbox {
 }
 
 impl Sandbox {
-    /// The absolute path. Home is the run's folder, and each `..` at the start of a relative path leaves a part of it.
+    /// Makes a path absolute. `~` and relative paths start at the run's folder, and a leading `..` is resolved.
     pub fn path(&self, path: &str) -> String {
         let path = if path == "~" { "" } else { path.strip_prefix("~/").map_or(path, |it| it.trim_start_matches('/')) };
         let (mut absolute, mut rest) = (self.run.folder.clone(), Path::new(path).components().peekable());
@@ -54,7 +54,7 @@ fn user_in(header: &HeaderValue) -> Option<String> {
     Some(str::from_utf8(&credentials).ok()?.split(':').next()?.to_owned())
 }
 
-/// The harness does not switch users. The names that E2B's own image has mean the pod's user.
+/// The harness does not switch users. E2B's `user` and `root` both mean the pod's user.
 pub fn check_user(name: &str) -> Result<()> {
     if ["", DEFAULT_USER, "root"].contains(&name) || Accounts::read().own_user() == Some(name) {
         return Ok(());
