@@ -70,6 +70,23 @@ test("set prints the difference and the notices", async (context) => {
   assert.partialDeepStrictEqual(seen.at(-1), { method: "PATCH", query: { test: "true" }, body });
 });
 
+test("a notice about an address is printed only for a change that concerns it", async (context) => {
+  const notices = [
+    { code: "unreachable_from_edge", message: "the apiserver is local" },
+    { code: "registry_on_localhost", message: "the registry is local" },
+    { code: "unknown_key", message: "a key was ignored" },
+  ];
+  for (const [field, value, expected] of [
+    ["maxRuns", 5, ["a key was ignored"]],
+    ["binding", undefined, ["the apiserver is local", "a key was ignored"]],
+    ["harnessImage", "builtin", ["the registry is local", "a key was ignored"]],
+  ] as const) {
+    const { edgepool } = await connected(context, json(view({ ...FIELDS, [field]: value }, { notices })));
+    const output = await edgepool(0, ["config", "set", `${field}=${value ?? "null"}`]);
+    assert.deepEqual(output.match(/(?<=^note: ).*/gm), expected);
+  }
+});
+
 test("an edit is written with If-Match, and kept if it is not written", async (context) => {
   let answer = json(view({ ...FIELDS, maxRuns: 11 }));
   const script = `const [, , to, code, file] = process.argv, fs = require("node:fs");

@@ -15,6 +15,15 @@ import { readText } from "../files.ts";
 import { interruption } from "../interrupt.ts";
 import { note, print } from "../output.ts";
 
+/**
+ * The notices that a local cluster always gets, each with the fields that cause it. They are printed only when one of
+ * those changes.
+ */
+const ADDRESS_NOTICES: Partial<Record<string, string[]>> = {
+  unreachable_from_edge: ["apiServerUrl", "binding"],
+  registry_on_localhost: ["harnessRegistry", "harnessImage"],
+};
+
 export const config: Command = {
   summary: "Read or change the connection's settings and secrets",
   help: `get [PATH]
@@ -112,5 +121,6 @@ async function askFor(names: string[]): Promise<string[]> {
 function report(json: boolean | undefined, before: Connection, after: Connection, givenSecrets?: string[]): void {
   const changes = changesBetween(before, after, givenSecrets);
   print(json, { connection: after, changes }, describeChanges(changes));
-  noteNotices(after.notices);
+  const isChanged = (field: string) => changes.fields.some(({ path }) => path === field);
+  noteNotices(after.notices?.filter(({ code }) => ADDRESS_NOTICES[code]?.some(isChanged) ?? true));
 }
