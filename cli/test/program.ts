@@ -23,7 +23,7 @@ export const CONNECTING = byName({
 export async function commandLine(context: TestContext, answer: Step, files: Record<string, string | Buffer> = {}) {
   const cleanup = new Cleanup();
   context.after(() => cleanup.run());
-  const [cwd, { url, seen }] = await Promise.all([temporaryFolder(cleanup), serve(context, answer)]);
+  const [cwd, { url, seen, server }] = await Promise.all([temporaryFolder(cleanup), serve(context, answer)]);
   for (const [name, content] of Object.entries(files)) await writeFile(join(cwd, name), content);
   const usual = { PATH: cwd, HOME: cwd, EDGEPOOL_URL: url, EDGEPOOL_TOKEN: "token", EDGEPOOL_WORKSPACE: "ci" };
 
@@ -39,5 +39,5 @@ export async function commandLine(context: TestContext, answer: Step, files: Rec
     assert.equal(exitCode, code, output);
     return output;
   }
-  return { edgepool, seen, cwd, url };
+  return { edgepool, seen, cwd, url, server };
 }

@@ -2,7 +2,7 @@
 
 import { randomUUID } from "node:crypto";
 
-import { ApiError, isTransient, JobError, type Job } from "#client";
+import { ApiError, isTransient, JobError, type Job, type RunHandle } from "#client";
 
 import { FLAG, parse, required, splitCommand, TEXT, UsageError, wholeNumber, type Command } from "../command.ts";
 import { workspace, workspaceWithSockets } from "../environment.ts";
@@ -10,6 +10,7 @@ import { interruption } from "../interrupt.ts";
 import { Dispatch, display, EXIT_HELP, exitCode, fromEnvironment, JOB_HELP, JOB_OPTIONS } from "../job.ts";
 import { labelsFrom, NO_EXIT_CODE, PROMPTLY, resumeIfPaused, withStdin } from "../job.ts";
 import { note, print } from "../output.ts";
+import { commandFor } from "../run-end.ts";
 import { attach } from "../terminal.ts";
 
 export const exec: Command = {
@@ -87,6 +88,20 @@ async function inTerminal(runId: string, { image, cwd, stdin, json }: TerminalVa
   await resumeIfPaused(handle);
   const screen = json ? process.stderr : process.stdout;
   const exitCode = await withStdin(stdin, (keyboard) => attach(handle, { command, cwd }, screen, keyboard));
+  if (exitCode !== 0) await noteEndOfPod(handle, image);
   print(json, { exitCode }, "");
   return exitCode;
+}
+
+/** A pod that stops hangs up its terminals, and the exit code alone does not show that. */
+async function noteEndOfPod(handle: RunHandle, image = "default"): Promise<void> {
+  const run = await handle.get({ ...PROMPTLY, retries: 0 }).catch(() => undefined);
+  const pod = run?.pods.findLast((pod) => pod.image === image) ?? run?.pods.at(-1);
+  if (!run || !pod || pod.stage === "Ready") return;
+  const isReleased = ["Terminating", "Released"].includes(run.phase);
+  const event = run.phase === "Paused" ? "was paused" : isReleased ? "was released" : "lost its pod";
+  note(
+    `\nedgepool: the terminal ended because run ${run.runId} ${event}${pod.failure ? `: ${pod.failure.message}` : ""}`,
+  );
+  if (run.phase === "Paused") note(`Its files are kept. To give it a new pod: ${commandFor(["resume"], run.runId)}`);
 }

@@ -17,7 +17,7 @@ export interface RecordedRequest {
 export type Step = (response: ServerResponse, request: RecordedRequest) => void;
 
 /** Starts a real HTTP server with scripted responses. It stops when the test ends. */
-export async function serve(context: TestContext, answer: Step): Promise<{ url: string; seen: RecordedRequest[] }> {
+export async function serve(context: TestContext, answer: Step) {
   const seen: RecordedRequest[] = [];
   const server = createServer((request, response) => {
     void buffer(request).then((bytes) => {
@@ -40,7 +40,7 @@ export async function serve(context: TestContext, answer: Step): Promise<{ url: 
   context.after(() => {
     server.close().closeAllConnections();
   });
-  return { url: `http://127.0.0.1:${(server.address() as AddressInfo).port}`, seen };
+  return { url: `http://127.0.0.1:${(server.address() as AddressInfo).port}`, seen, server };
 }
 
 /** Uses the next step for each request, and repeats the last one. */
