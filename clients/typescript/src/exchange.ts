@@ -1,5 +1,6 @@
 import type { Bytes } from "./bytes.ts";
 import { ApiError, EdgepoolError, NetworkError, TimeoutError, UnexpectedAnswerError } from "./errors.ts";
+import { LONGEST_TIMER_MS } from "./time.ts";
 import { checkToken, type TokenSource } from "./token.ts";
 import type { ErrorBody } from "./types.ts";
 
@@ -90,9 +91,10 @@ export class Exchange {
   /** Restarts the timeout. */
   resetTimeout(ms: number): void {
     clearTimeout(this.#timer);
-    this.#timer = setTimeout(() => {
+    const expire = () => {
       this.#controller.abort(new TimeoutError(`${this.#endpoint.url} did not answer within ${ms / 1000} s`));
-    }, ms);
+    };
+    this.#timer = setTimeout(expire, Math.min(ms, LONGEST_TIMER_MS));
   }
 
   send({ method, path, query, body, bytes, headers: own }: Message, token: string | undefined): Promise<Response> {

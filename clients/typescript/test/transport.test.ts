@@ -50,6 +50,12 @@ test("a login page and a redirect throw UnexpectedAnswerError, and the redirect 
   }
 });
 
+test("a timeout that is too long for a timer does not pass at once", async (context) => {
+  const { url } = await serve(context, (...call) => void setTimeout(json({ ok: true }), 20, ...call));
+  const token = () => new Promise<string>((resolve) => setTimeout(resolve, 20, "t"));
+  assert.deepEqual(await new Edgepool({ url, token, timeoutMs: Infinity, retries: 0 }).health(), { ok: true });
+});
+
 test("a dispatch is retried after transient failures", async (context) => {
   const full = refusal(429, "queue_full", { "retry-after": "0" });
   const { workspace, seen } = await workspaceOn(

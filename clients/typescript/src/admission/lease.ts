@@ -1,5 +1,5 @@
 import { EdgepoolError } from "../errors.ts";
-import { backoffMs, sleep } from "../time.ts";
+import { backoffMs, LONGEST_TIMER_MS, sleep } from "../time.ts";
 import { isUnauthorized, isRetryable, type Admitted, type Protocol, type SlotOutcome } from "./protocol.ts";
 
 /** The lease has ended, and the slot may have been granted to someone else. */
@@ -8,8 +8,6 @@ export class LeaseLostError extends EdgepoolError {
 }
 
 const RELEASE_ATTEMPTS = 4;
-/** `setTimeout` fires at once for anything longer. */
-const LONGEST_TIMER_MS = 2 ** 31 - 1;
 
 /** A granted slot. It renews itself until it is released. */
 export class Lease {
