@@ -6,6 +6,7 @@ import type { Dropped } from "./output.ts";
 import { textDecoder, type JobStreams } from "./run-job.ts";
 import { sendStdin } from "./stdin.ts";
 import { withTasks } from "./tasks.ts";
+import type { CallOptions } from "./transport.ts";
 import type { Job, NewJob } from "./types.ts";
 import type { Workspace } from "./workspace.ts";
 
@@ -50,15 +51,15 @@ export class JobError extends EdgepoolError {
   }
 }
 
-export function exec(workspace: Workspace, newJob: NewJob, options: ExecOptions): Promise<CommandResult> {
-  const { stdin, onData, onDropped } = options;
+export function exec(workspace: Workspace, newJob: NewJob, options: ExecOptions & CallOptions): Promise<CommandResult> {
+  const { stdin, onData, onDropped, timeoutMs, retries } = options;
   const report = reporter(options);
   const output = { stdout: "", stderr: "", dropped: { stdout: 0, stderr: 0 } };
   const decoders = { stdout: textDecoder(), stderr: textDecoder() };
 
   return withTasks(options.signal, async (signal, fork) => {
     let job: Job | undefined;
-    for await (const event of workspace.dispatchWithOutput(newJob, { signal })) {
+    for await (const event of workspace.dispatchWithOutput(newJob, { signal, timeoutMs, retries })) {
       if (event.type === "job") {
         // Before its first view, the job may not exist yet.
         if (!job && stdin !== undefined) fork(() => sendStdin(workspace, newJob.jobId, stdin, signal));

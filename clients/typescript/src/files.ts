@@ -74,7 +74,7 @@ export class Files {
     try {
       return await this.#json<FileEntry>({ method: "GET", path: "/files/stat", query: { path } }, options);
     } catch (error) {
-      if (hasReason(error, "path_not_found")) return undefined;
+      if (hasReason(error, "path_not_found", "not_a_directory")) return undefined;
       throw error;
     }
   }

@@ -80,7 +80,7 @@ export class RunHandle {
    * `JobError`. Aborting ends the wait but does not stop the command.
    */
   exec(command: string | string[], options: ExecOptions = {}): Promise<CommandResult> {
-    return exec(this.#workspace, this.#job(command, options), { signal: this.#defaults.signal, ...options });
+    return exec(this.#workspace, this.#job(command, options), { ...this.#defaults, ...options });
   }
 
   /** Starts a command, such as a server, and does not wait for its end. The workspace's methods take the job's id. */

@@ -156,3 +156,14 @@ test("a resume waits for the new pod of the run's own image, and says if a pause
   assert.deepEqual([reasons, seen[1]?.path], [["volume"], "/workspaces/w/runs/r/resume"]);
   await assert.rejects(run.resume(), /did not start: it was paused/);
 });
+
+test("a command takes its handle's retries", async (context) => {
+  const { workspace, seen } = await connect(context, hangUp);
+  await assert.rejects(workspace.run("r", { retries: 0 }).exec("any"), { name: "NetworkError" });
+  assert.equal(seen.length, 1);
+});
+
+test("stat finds nothing below a file, as statMany does", async (context) => {
+  const { run } = await connect(context, refusal(409, "not_a_directory"));
+  assert.equal(await run.files.stat("file/below"), undefined);
+});
