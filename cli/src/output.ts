@@ -13,7 +13,9 @@ export function print(json: boolean | undefined, value: unknown, text: string): 
   else if (text) process.stdout.write(`${printable(text)}\n`);
 }
 
-export function table(rows: string[][]): string {
+/** Each row is one line, even if a cell has several. */
+export function table(cells: string[][]): string {
+  const rows = cells.map((row) => row.map((cell) => cell.replaceAll("\n", " ")));
   const width = (column: number) => Math.max(...rows.map((row) => row[column]?.length ?? 0));
   const widths = rows[0]?.map((_, column) => width(column)) ?? [];
   const line = (row: string[]) => row.map((cell, column) => cell.padEnd(widths[column] ?? 0)).join("  ");

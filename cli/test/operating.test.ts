@@ -69,3 +69,9 @@ test("a sign-in that cannot work says what to do", async (context) => {
   assert.match(await edgepool(1, ["runs"], offered), /status 403.*id-token: write/);
   assert.match(await edgepool(1, ["runs"], offered), /edgepool trust list/);
 });
+
+test("a run whose error has several lines still takes one row", async (context) => {
+  const runs = [{ runId: "r", phase: "Lost", jobs: [{ state: "lost", error: "one\ntwo" }] }];
+  const { edgepool } = await commandLine(context, json({ runs }));
+  assert.match(await edgepool(0, ["runs"]), /^RUN.*\nr +Lost +lost +one two\n$/);
+});

@@ -34,6 +34,6 @@ function row({ jobId, runId, state, createdAt, edgepool, error, waiting }: Job):
     ...[jobId, runId, state, time(createdAt), edgepool?.createdByName ?? edgepool?.createdBy ?? ""],
     pairs(edgepool?.labels ?? {}),
     command.length > LONGEST_COMMAND ? `${command.slice(0, LONGEST_COMMAND - 3)}...` : command,
-    (error ?? waiting?.message ?? "").replaceAll("\n", " "),
+    error ?? waiting?.message ?? "",
   ];
 }
