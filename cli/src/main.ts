@@ -25,7 +25,7 @@ import { token } from "./commands/token.ts";
 import { trust } from "./commands/trust.ts";
 import { webhook } from "./commands/webhook.ts";
 import { explain } from "./explain.ts";
-import { Interrupted } from "./interrupt.ts";
+import { Interrupted, stopOnOutputError } from "./interrupt.ts";
 import { note, table } from "./output.ts";
 
 const COMMANDS = new Map<string, Command>(
@@ -70,6 +70,7 @@ No command takes a secret as an argument.`;
 async function main([name = "", ...args]: string[]): Promise<number> {
   if (name === "help" && args[0]) return main([args[0], "--help"]);
   const command = COMMANDS.get(name);
+  stopOnOutputError(command?.errorCode ?? 1);
   // What follows `--` belongs to the job.
   const own = args.includes("--") ? args.slice(0, args.indexOf("--")) : args;
   if (name === "--version") {
@@ -94,6 +95,4 @@ async function main([name = "", ...args]: string[]): Promise<number> {
   return 0;
 }
 
-// The reader closed the pipe, as `head` does.
-process.stdout.on("error", () => process.exit(141));
 process.exitCode = await main(process.argv.slice(2));

@@ -1,9 +1,11 @@
 // The command line as a child process, in a temporary folder, talking to a scripted server.
 
 import assert from "node:assert/strict";
-import { execFile } from "node:child_process";
+import { execFile, spawn, type StdioOptions } from "node:child_process";
+import { once } from "node:events";
 import { writeFile } from "node:fs/promises";
 import { join } from "node:path";
+import { text } from "node:stream/consumers";
 import type { TestContext } from "node:test";
 
 import { byName, json, serve, type Step } from "../../clients/typescript/test/server.ts";
@@ -39,5 +41,14 @@ export async function commandLine(context: TestContext, answer: Step, files: Rec
     assert.equal(exitCode, code, output);
     return output;
   }
-  return { edgepool, seen, cwd, url, server };
+
+  /** Starts it with this standard output, and returns its exit code and its standard error. */
+  async function writingTo(stdout: number | "closed", args: string[]): Promise<[number | null, string]> {
+    const stdio: StdioOptions = ["ignore", stdout === "closed" ? "pipe" : stdout, "pipe"];
+    const child = spawn(process.execPath, [MAIN, ...args], { cwd, env: usual, stdio });
+    child.stdout?.destroy();
+    const [errors] = await Promise.all([text(child.stderr ?? assert.fail()), once(child, "close")]);
+    return [child.exitCode, errors];
+  }
+  return { edgepool, writingTo, seen, cwd, url, server };
 }
