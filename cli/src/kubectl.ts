@@ -21,9 +21,9 @@ export async function kubectl({ kubeconfig, context }: Target, args: string[], i
   try {
     return (await running).stdout;
   } catch (cause) {
-    const { code, stderr = "" } = cause as { code?: unknown; stderr?: string };
+    const { code, stderr = "", message } = cause as NodeJS.ErrnoException & { stderr?: string };
     throw code === "ENOENT"
       ? new NoKubectl("kubectl is not installed")
-      : new Error(`kubectl: ${stderr.trim()}`, { cause });
+      : new Error(`kubectl: ${stderr.trim() || message}`, { cause });
   }
 }

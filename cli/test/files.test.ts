@@ -47,3 +47,8 @@ test("apply says where each of several files starts, as a fault's line is counte
   assert.match(await edgepool(1, ["apply", "-f", "a.yaml", "-f", "b.yaml"]), /b.yaml starts at line 5/);
   assert.equal(String(seen[0]?.body.yaml).split("\n")[5 - 1], "c: [");
 });
+
+test("a kubectl that cannot be started is named with the cause", async (context) => {
+  const { edgepool } = await commandLine(context, json({}), { kubectl: "not executable" });
+  assert.match(await edgepool(1, ["connect"]), /kubectl: .*EACCES/);
+});

@@ -37,6 +37,7 @@ test("a wrong call is named, sends nothing and echoes no secret", async (context
     [2, ["drain", "--timeout", "5"], {}, /--timeout needs --wait/],
     [2, ["drain", "--end", "--wait"], {}, /--end takes no other option/],
     [2, ["trust", "create", "--issuer", "github", "--scope", "read"], {}, /--claim is required/],
+    [1, ["init"], {}, /init works only from the installed package/],
     [2, ["cp", "a", "b"], {}, /one of FROM and TO must be RUN:PATH/],
     [2, ["forward", "r", "80:http"], {}, /PORT or LOCAL:PORT/],
   ] as const) {

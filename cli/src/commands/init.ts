@@ -21,7 +21,10 @@ It never overwrites a file: losing SECRETS_KEY would lose all that it has sealed
       throw new UsageError("--name takes up to 63 lower-case letters, digits and dashes");
     }
     const fromHere = (path: string) => JSON.stringify(relative(".", join(PACKAGE, path)).split(sep).join("/"));
-    const config = (await readFile(join(PACKAGE, "wrangler.toml"), "utf8"))
+    const template = await readFile(join(PACKAGE, "wrangler.toml"), "utf8").catch((cause: unknown) => {
+      throw new Error("init works only from the installed package; a clone has its own wrangler.toml", { cause });
+    });
+    const config = template
       .replace(/^name = .*/m, `name = "${values.name}"`)
       .replace(/^main = .*/m, () => `main = ${fromHere("worker/index.js")}`)
       .replace(/^directory = .*/m, () => `directory = ${fromHere("console")}`);
