@@ -58,7 +58,7 @@ export function noteWaiting({ on, message, position }: Waiting): void {
   note(`waiting on ${on}: ${message}${position ? ` (place ${position})` : ""}`);
 }
 
-/** A call into the pod would resume the run too, but could not say why it waits, nor wait for as long. */
+/** A file or terminal request would resume the run too, but it shows no progress and times out sooner. */
 export async function resumeIfPaused(handle: RunHandle): Promise<void> {
   // With the usual retries, so that a wrong address fails soon.
   if ((await handle.get({ retries: 3 })).phase === "Paused") await handle.resume({ onWaiting: noteWaiting });
@@ -118,7 +118,7 @@ export class Dispatch {
   }
 }
 
-/** Passes standard input to `work`, and then lets go of it, as an open one would keep the process alive. */
+/** Passes standard input to `work`, and then closes it, as it would keep the process alive. */
 export async function withStdin<T>(isWanted: boolean | undefined, work: (stdin?: NodeJS.ReadStream) => Promise<T>) {
   try {
     return await work(isWanted ? process.stdin : undefined);

@@ -24,7 +24,7 @@ export async function attach(
     onData: (bytes) => write(screen, bytes),
     onDropped: (bytes) => note(`edgepool: ${size(bytes)} of the terminal's output are missing here`),
     onConnection(isConnected) {
-      // Out of raw mode, Ctrl-C ends this process, which is the way out while nothing answers.
+      // Raw mode is off while the connection is down, so that Ctrl-C can end this process.
       setRaw(isConnected);
       note(isConnected ? "edgepool: connected again" : "\nedgepool: the connection broke; connecting again");
     },

@@ -76,7 +76,7 @@ token, a missing workspace is created.`,
     if (kind === "kubernetes") {
       const readToken = async () => void (secrets.apiToken = await clusterToken(values, namespace, imported.kind));
       if (hasClusterToken || values.setup || !kept.includes("apiToken")) await readToken();
-      // The Secret may have been made anew, or the namespace is another. Without a Secret, the test says what is wrong.
+      // The stored token may be out of date, or for another namespace. If none can be read, the test reports the fault.
       else if (!(await check(fields, false)).ok) await readToken().catch(() => undefined);
     }
     const trial = values["no-probe"] ? { fields, test: await check(fields, false) } : await tryImage(fields, check);
@@ -112,7 +112,7 @@ async function givenConfig(values: Values): Promise<Sources["given"]> {
 
 /** Creates the workspace if it is missing, and returns any connection that it has. */
 async function openWorkspace(pool: Workspace, values: Values, given: Fields): Promise<Connection | undefined> {
-  // Even asking whether the workspace exists would fix its place. The Worker checks the hint.
+  // This comes first, as the first request that names a workspace decides its region. The Worker checks the hint.
   const locationHint = values["location-hint"] as LocationHint | undefined;
   if (locationHint) await pool.create({ locationHint });
   try {

@@ -28,9 +28,9 @@ The address is 127.0.0.1 by default: whoever reaches it needs no token.`,
     const stop = new AbortController();
     const signal = AbortSignal.any([interruption(), stop.signal]);
     const handle = (await workspaceWithSockets()).run(runId, { image: values.image, signal });
-    // Any call into the pod shows that the run is live, and counts as use.
+    // A file request fails if the run has ended, and resets its idle timeout.
     const check = async () => {
-      // The call would undo a pause, which has ended the run's servers.
+      // It would also resume a paused run, whose servers have ended.
       if ((await handle.get()).phase === "Paused") throw new Error(`run ${runId} is paused, so nothing listens in it`);
       await handle.files.stat(".");
     };

@@ -58,7 +58,7 @@ function obstacleOf(expected: string, live: string, workspaces: Workspaces): str
   if (live !== expected) {
     return `as the Worker's first key is ${live}, not ${expected}. If you have uploaded the new one, try again.`;
   }
-  // It is not enough that workspaces agree: those that are awake can all still have the earlier secrets.
+  // A running Durable Object keeps the Worker's earlier secrets for a few minutes.
   if (workspaces.some(({ keyId }) => keyId !== expected)) {
     return `as not every workspace has the key ${expected} yet. Try again in five minutes.`;
   }

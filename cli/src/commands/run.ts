@@ -78,7 +78,7 @@ ${EXIT_HELP}`,
     } catch (error) {
       // A refused job created no run, so a failed release needs no warning.
       const wasRefused = !isOpen && !dispatch?.isStored && error instanceof ApiError && !isTransient(error);
-      // The refusal may be that the run is not persistent. Its files are then no less wanted.
+      // The refusal may be that the joined run is not persistent. Releasing it would delete files that the user wants.
       if (wasRefused && values.persistent) throw error;
       const undoing = undo(pool, job, values, dispatch !== undefined);
       await undoing.catch((cause: unknown) => wasRefused || warnOfLiveRun(runId, cause));
@@ -113,7 +113,7 @@ function jobFrom(values: Values, command: string[]): RunJob {
   };
 }
 
-/** One that fails must hide neither the others nor the job's exit code. */
+/** A download that fails must hide neither the others nor the job's exit code. */
 async function downloadAll(handle: RunHandle, downloads: Paths[], interrupted: AbortSignal): Promise<boolean> {
   let isWhole = true;
   for (const { from, to } of downloads) {
@@ -135,7 +135,7 @@ const mayBePersistent = (values: Values) => Boolean(values.persistent ?? values.
 async function undo(pool: Workspace, { jobId, runId }: RunJob, values: Values, wasSent: boolean): Promise<void> {
   const isKept = values.keep ?? (mayBePersistent(values) && (await isPersistent(pool, runId)));
   if (isKept && wasSent) await pool.stopJob(jobId, {}, PROMPTLY);
-  // It is read again, as the stop ends a persistent run whose first pod has not started.
+  // This reads the run again, as the stop releases a persistent run whose first pod has not started.
   if (!values.keep) await keepOrRelease(pool, runId, isKept);
 }
 

@@ -82,7 +82,7 @@ async function unpack(archive: AsyncIterable<Uint8Array>, folder: string, progre
     cwd: folder,
     unlink: true,
     preserveOwner: false,
-    // A file of zeros passes the usual limit.
+    // A file of zeros would exceed the default limit.
     maxDecompressionRatio: Infinity,
     filter(path, entry) {
       const { type, size, linkpath = "" } = entry;

@@ -49,7 +49,8 @@ export class IgnoreRules {
   inside(name: string): IgnoreRules {
     const layers = this.#layers.map(({ rules, prefix: outer }) => {
       const prefix = `${outer}${name}/`;
-      // The folder was named, or taken back by another file, so this layer must not go on to ignore all that is in it.
+      // The folder is uploaded although this layer ignores it: the user named it, or another file re-included it.
+      // So the layer must not ignore its contents.
       return {
         prefix,
         rules: rules.ignores(prefix) ? rulesOf(rules, `!/${prefix.replace(/[\\*?[]/g, "\\$&")}`) : rules,

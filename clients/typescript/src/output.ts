@@ -86,7 +86,8 @@ export async function* readOutput(
       await sleep(backoffMs(++attempts), signal);
       continue;
     }
-    // Only now: edgepool records the job's end just before it closes the stream, and a release must not come first.
+    // The end is held back until the stream has closed, by when edgepool has recorded it. A caller that released the
+    // run any sooner would cancel the job.
     yield end;
     return;
   }

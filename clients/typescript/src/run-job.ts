@@ -1,4 +1,4 @@
-// Runs a job of any kind on any harness. Its output is its own if the harness keeps that, and else the pod's log.
+// Runs a job of any kind on any harness. If the harness keeps no output for each job, the pod's log is shown.
 
 import { toBytes, type Data } from "./bytes.ts";
 import { EdgepoolError } from "./errors.ts";
@@ -44,7 +44,7 @@ export function runJob(workspace: Workspace, job: NewJob, options: RunJobOptions
     if (stdin !== undefined) fork(() => sendStdin(workspace, job.jobId, stdin, signal));
 
     const report = reporter(options);
-    // Only a harness that has accepted the job has shown whether it keeps output.
+    // Whether the harness keeps output is known only once it has accepted the job.
     let onRunning: (view: Job) => void;
     const running = new Promise<Job>((resolve) => (onRunning = resolve));
     const watch = (view: Job) => {

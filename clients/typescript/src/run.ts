@@ -52,7 +52,7 @@ export async function openRun(workspace: Workspace, options: OpenRunOptions): Pr
     await waitForPod(workspace, await workspace.putRun(runId, body), image, { signal, onWaiting });
     return workspace.run(runId, { image });
   } catch (error) {
-    // Nobody else knows a random id. If this fails too, the idle timeout ends the run.
+    // The caller never learns a random id, so cannot release that run. If this fails too, the idle timeout ends the run.
     if (options.runId === undefined) await workspace.releaseRun(runId, { retries: 0 }).catch(() => undefined);
     throw error;
   }

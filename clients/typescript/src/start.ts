@@ -32,7 +32,7 @@ export async function waitForPod(
   return run;
 }
 
-/** Throws if the pod never will be. A run in a manifest pool has no pods. */
+/** Throws if the pod will never be ready. A run in a manifest pool has no pods. */
 function isReady(run: Run, image = "default"): boolean {
   const pod = run.pods.findLast((pod) => pod.image === image);
   if (pod ? pod.stage === "Ready" : run.phase === "Ready") return true;

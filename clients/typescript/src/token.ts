@@ -8,7 +8,7 @@ import type { CreatedToken } from "./types.ts";
 /** Called before each request, so it should keep its token until that is due, as `renewingToken` does. */
 export type TokenSource = () => Promise<string>;
 
-/** A refusal that comes later than this cut off a request that edgepool had accepted and was holding. */
+/** A 401 that takes longer than this means that the token expired during a long poll. */
 const HELD_MS = 500;
 /** A source that makes a new token each time, and always a wrong one, must not cause an endless loop. */
 const MAX_QUICK_REFUSALS = 2;
@@ -21,7 +21,7 @@ export function checkToken(given: string): string {
   return token;
 }
 
-/** A function gets as long as a request does, since it may never return. */
+/** A token's function has the same timeout as a request, since it may never return. */
 export async function currentToken(
   source: string | TokenSource,
   timeoutMs: number,

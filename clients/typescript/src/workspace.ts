@@ -56,7 +56,7 @@ export class Workspace {
     return waitForJob(this, jobId, reporter(options), options.signal);
   }
 
-  /** Streams a job's own output. After a cut or an outage it resumes, with nothing lost or repeated. */
+  /** Streams a job's output. After a cut or an outage it resumes, with nothing lost or repeated. */
   getOutput(jobId: string, options: OutputOptions = {}): AsyncGenerator<OutputEvent> {
     return readOutput(this.#transport, this.#path(`/jobs/${segment(jobId)}/output`), options);
   }
