@@ -70,6 +70,16 @@ test("a sign-in that cannot work says what to do", async (context) => {
   assert.match(await edgepool(1, ["runs"], offered), /edgepool trust list/);
 });
 
+test("runs asks for each phase that is given", async (context) => {
+  let asked: string | undefined;
+  const { edgepool } = await commandLine(context, (response, request) => {
+    asked = response.req.url;
+    json({ runs: [] })(response, request);
+  });
+  await edgepool(0, ["runs", "--phase=Ready", "--phase=Paused"]);
+  assert.equal(asked, "/workspaces/ci/runs?phase=Ready&phase=Paused");
+});
+
 test("a run whose error has several lines still takes one row", async (context) => {
   const runs = [{ runId: "r", phase: "Lost", jobs: [{ state: "lost", error: "one\ntwo" }] }];
   const { edgepool } = await commandLine(context, json({ runs }));

@@ -2,7 +2,7 @@
 
 import type { Phase, Run } from "#client";
 
-import { FLAG, parse, required, TEXT, wholeNumber, type Command } from "../command.ts";
+import { FLAG, parse, required, TEXT, TEXTS, wholeNumber, type Command } from "../command.ts";
 import { workspace } from "../environment.ts";
 import { print, table, time } from "../output.ts";
 import { noteMore, SEARCH_HELP, SEARCH_OPTIONS, searchQuery } from "../search.ts";
@@ -11,15 +11,15 @@ export const runs: Command = {
   summary: "List runs, newest first",
   help: `[OPTIONS]
 
-  --phase PHASE       Queued, Pending, Ready, Paused, Lost, Terminating or Released
+  --phase PHASE       Queued, Pending, Ready, Paused, Lost, Terminating or Released; may be repeated
   --outcome failed    only those with a job that failed or was lost
 ${SEARCH_HELP}`,
 
   async run(args) {
-    const { values } = parse(args, { ...SEARCH_OPTIONS, phase: TEXT, outcome: TEXT });
+    const { values } = parse(args, { ...SEARCH_OPTIONS, phase: TEXTS, outcome: TEXT });
     const page = await workspace().listRuns({
       ...searchQuery(values),
-      phase: values.phase as Phase,
+      phase: values.phase as Phase[],
       outcome: values.outcome as Run["outcome"],
     });
     const row = (run: Run) => {

@@ -101,6 +101,11 @@ export class Workspace {
     return this.#json({ ...FORCED, path: "" }, options);
   }
 
+  /** How many pods and claims a deleted workspace has left. If it has none, this fails with `not_deleting`. */
+  getDeletion(options?: CallOptions): Promise<Answer<"getDeletion">> {
+    return this.#json({ method: "GET", path: "/deletion" }, options);
+  }
+
   stats(options?: CallOptions): Promise<Answer<"getStats">> {
     return this.#json({ method: "GET", path: "/stats" }, options);
   }
