@@ -28,6 +28,20 @@ for (const [name, encode] of Object.entries(ENCODINGS)) {
   });
 }
 
+test("connect takes the config from the API's request body, and refuses its secrets", async (context) => {
+  const config = { kind: "kubernetes", kubernetes: { maxRuns: 3 } };
+  const files = {
+    kubeconfig: "contexts:\n- name: a\n",
+    "body.json": JSON.stringify({ config }),
+    "secret.json": JSON.stringify({ config, secrets: { apiToken: "hunter2" } }),
+  };
+  const { edgepool, seen } = await commandLine(context, CONNECTING, files);
+  assert.match(await edgepool(2, [...CONNECT, "--config", "secret.json"]), /--config takes no secrets/);
+  assert.equal(seen.length, 0);
+  await edgepool(0, [...CONNECT, "--config", "body.json"], { EDGEPOOL_CLUSTER_TOKEN: "token" });
+  assert.partialDeepStrictEqual(seen.at(-1)?.body.config, config);
+});
+
 test("a file that cannot be read is named with the cause, and nothing is sent", async (context) => {
   const files = { "ansi.yaml": Buffer.from("a: é\n", "latin1"), "broken.json": '{\n"a": "hunter2",\n}' };
   const { edgepool, seen } = await commandLine(context, json({}), files);

@@ -4,7 +4,7 @@ import { FLAG, parse, required, TEXT, UsageError, type Command } from "../comman
 import { changesBetween, describeChanges } from "../connection/changes.ts";
 import { checklist, noteNotices } from "../connection/checklist.ts";
 import { secretsFromEnvironment } from "../connection/credentials.ts";
-import { fromDocument, parseObject, toDocument } from "../connection/document.ts";
+import { fromDocument, isObject, parseObject, toDocument } from "../connection/document.ts";
 import { isSameAddress, KINDS, plan, type Sources } from "../connection/plan.ts";
 import { requiredVariable, variable, workspace } from "../environment.ts";
 import { readText } from "../files.ts";
@@ -99,8 +99,13 @@ token, a missing workspace is created.`,
 
 async function givenConfig(values: Values): Promise<Sources["given"]> {
   const file = values.config === undefined ? {} : parseObject(await readText(values.config), values.config);
-  const isWholeDocument = typeof file.kind === "string" && Object.hasOwn(file, file.kind);
-  const read = isWholeDocument ? fromDocument(file) : { kind: undefined, fields: file };
+  if ("secrets" in file) {
+    throw new UsageError("--config takes no secrets; remove them, and set variables such as EDGEPOOL_CLUSTER_TOKEN");
+  }
+  // The body of the API's own request has the document under `config`.
+  const document = isObject(file.config) ? file.config : file;
+  const isWholeDocument = typeof document.kind === "string" && Object.hasOwn(document, document.kind);
+  const read = isWholeDocument ? fromDocument(document) : { kind: undefined, fields: document };
   const kind = values.kind ?? read.kind ?? (values.setup ? "kubernetes" : undefined);
   if (kind && !Object.hasOwn(KINDS, kind))
     throw new UsageError(`${values.kind ? "--kind" : "the kind"} must be one of: ${Object.keys(KINDS).join(", ")}`);

@@ -47,6 +47,6 @@ export function parseObject(text: string, source: string): Fields {
     // The rest of the parser's message may quote the file.
     place = /\((line \d+ column \d+)\)$/.exec((error as Error).message)?.[1];
   }
-  const advice = `without comments or trailing commas${place ? `; see ${place}` : ""}`;
+  const advice = `with nothing around it and no comments or trailing commas${place ? `; see ${place}` : ""}`;
   throw new UsageError(`${source} must hold one JSON object, ${advice}`);
 }
