@@ -12,7 +12,7 @@ use serde::Deserialize;
 
 use super::harness::{BYTES, attachment_headers};
 use super::runtime::{Content, Reply, Runtime};
-use super::transfer::Transfer;
+use super::transfer::{Transfer, has_pod_ended};
 use crate::api::data::messages::{Decision, GrantRequest, Lease, OutputOptions};
 
 #[derive(Deserialize)]
@@ -121,13 +121,15 @@ impl<R: Runtime> Transfer<R> {
 
     /// The job's view, and its output once there is any.
     async fn next_change(&self, asked: &GrantRequest) -> Result<(Option<String>, Option<Source<R>>), Answer> {
+        let saved =
+            async || Ok::<_, Answer>((None, Some(Source::Saved(self.body_of(self.saved_output(asked).await?)?))));
         Ok(match self.ask(asked).await? {
             Decision::NotStarted { job, .. } => (Some(job), None),
-            Decision::Saved => (None, Some(Source::Saved(self.body_of(self.saved_output(asked).await?)?))),
-            Decision::Granted(grant) => {
-                let body = self.body_of(self.call_harness(&grant, None).await?)?;
-                (grant.exchange.into_job(), Some(Source::Harness(grant.lease, body)))
-            }
+            Decision::Saved => saved().await?,
+            Decision::Granted(grant) => match self.call_harness(&grant, None).await {
+                Err(refusal) if has_pod_ended(&refusal) => saved().await?,
+                answered => (grant.exchange.into_job(), Some(Source::Harness(grant.lease, self.body_of(answered?)?))),
+            },
         })
     }
 

@@ -91,7 +91,12 @@ impl<R: Runtime> Transfer<R> {
         };
         self.add_callers_part(&mut grant);
         let body = body.filter(|_| grant.method == "POST");
-        let reply = self.call_harness(&grant, body).await?;
+        let reply = match self.call_harness(&grant, body).await {
+            Err(refusal) if matches!(grant.exchange, Exchange::Output { .. }) && has_pod_ended(&refusal) => {
+                return self.saved_output(&asked).await;
+            }
+            answered => answered?,
+        };
         let Grant { lease, exchange, .. } = grant;
         match exchange {
             Exchange::Output { job, options } => self.started_output(asked, job, options, lease, reply),
@@ -188,11 +193,8 @@ impl<R: Runtime> Transfer<R> {
             return Err(self.harness_failed(HarnessError::BadAnswer("opened no WebSocket")));
         };
         let this = self.clone();
-        let stop = async move {
-            let refusal: Value = serde_json::from_slice(&this.until_lease_ends(&lease).await.body).unwrap_or_default();
-            let reason = refusal.pointer("/error/details/reason").and_then(Value::as_str).unwrap_or_default();
-            Close { code: POLICY_VIOLATION, reason: reason.to_owned() }
-        };
+        let stop =
+            async move { Close { code: POLICY_VIOLATION, reason: reason_of(&this.until_lease_ends(&lease).await) } };
         let socket = self.runtime.relay(pod, Box::pin(stop));
         let socket = socket.map_err(|cause| self.harness_failed(HarnessError::Unreachable(cause.0)))?;
         headers.retain(|(name, _)| name == "sec-websocket-protocol");
@@ -221,4 +223,14 @@ impl<R: Runtime> Transfer<R> {
     pub(super) fn header(&self, name: &str) -> Option<&str> {
         header(&self.headers, name)
     }
+}
+
+/// A pod may end between a grant and its harness's answer. A job's output is then the workspace's to serve.
+pub(super) fn has_pod_ended(refusal: &Answer) -> bool {
+    matches!(reason_of(refusal).as_str(), "run_ended" | "run_lost" | "run_paused")
+}
+
+fn reason_of(refusal: &Answer) -> String {
+    let body: Value = serde_json::from_slice(&refusal.body).unwrap_or_default();
+    body.pointer("/error/details/reason").and_then(Value::as_str).unwrap_or_default().to_owned()
 }

@@ -3,6 +3,7 @@
 use protocol::frames::{Kind, MEDIA_TYPE, decode};
 
 use super::*;
+use crate::cluster::Death;
 
 const FOLLOW: &str = "GET /jobs/a/output?framed=true&follow=true";
 
@@ -58,6 +59,27 @@ fn a_refused_dispatch_is_an_ordinary_error_and_a_later_failure_is_a_frame() {
     let seen = gateway.finish(&dispatch(&gateway, &json!({"jobId": "b", "runId": "a", "spec": {}}))).expect(202);
     assert_eq!(words(&seen).last().unwrap(), "Error:not_supported");
     gateway.send(FOLLOW).expect_error(409, "not_supported");
+}
+
+#[test]
+fn a_pod_that_ends_before_it_answers_gives_the_jobs_end_and_no_error() {
+    for (is_released, end) in [(false, "End:lost"), (true, "End:cancelled")] {
+        let (gateway, spec) = (Gateway::of(World::new()), json!({"outputBytes": 10}));
+        gateway.start("a", &json!({"spec": spec}));
+        gateway.on_harness(|_| Served::hang());
+        let job = json!({"jobId": "b", "runId": "a", "spec": spec});
+        let opened = [dispatch(&gateway, &job), gateway.open(ADMIN_TOKEN, FOLLOW, &[], None)];
+        gateway.pass(secs(1));
+        if is_released {
+            gateway.delete("/runs/a").expect(204);
+        } else {
+            gateway.cluster.kill(0, Death::NodeRemoved, secs(0));
+        }
+        for open in &opened {
+            let seen = gateway.finish(open);
+            assert_eq!(words(&seen).last().map(String::as_str), Some(end), "{}", seen.text());
+        }
+    }
 }
 
 #[test]
