@@ -40,7 +40,7 @@ export function commandLineTests({ pool, home, untilClaimIsGone }: Deployment): 
     shell.child.stdin?.write("cat kept\n");
     await shell.prints("the same");
     await run.pause();
-    assert.match(await shell.exits(129), /the same/);
+    assert.match(await shell.exits(129), /the same.*was paused/s);
     await assert.rejects(run.tunnel(80), { reason: "run_paused" });
     await assert.rejects(run.terminal({ id: "earlier", onData: () => undefined }), { reason: "run_paused" });
     assert.match(await edgepool(1, ["forward", run.id, "0:80"]), /is paused/);
