@@ -208,7 +208,7 @@ impl Tokens {
         Ok(())
     }
 
-    /// Revokes the token of this id and those whose parent it is, in one commit with `writes` and the event.
+    /// Revokes the token of this id and those from its sign-ins, in one commit with `writes` and the event.
     pub(super) fn revoke_family(
         &self,
         id: &str,
@@ -216,8 +216,8 @@ impl Tokens {
         caller: &Caller,
         event: EventKind,
     ) -> Result<(), ServiceError> {
-        let revoked = self.store.token_with_children(id)?;
-        writes.push(tokens::delete_with_children(id));
+        let revoked = self.store.token_family(id)?;
+        writes.push(tokens::delete(&revoked));
         self.store.commit(writes, &[Event::by(&caller.actor(), self.host.now(), event)])?;
         for token in &revoked {
             self.open_requests.wake(token);

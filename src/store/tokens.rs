@@ -1,5 +1,6 @@
 //! Workspace tokens, found by their hash.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use domain::convert::each;
@@ -41,9 +42,22 @@ impl Store {
         Ok(self.first(&sql!("SELECT 1 FROM tokens WHERE id = ?", id), Columns::flag)?.is_some())
     }
 
-    /// The token of this id, and those whose parent it is.
-    pub fn token_with_children(&self, id: &str) -> Result<Vec<String>, StoreError> {
-        self.all(&sql!("SELECT id FROM tokens WHERE ? IN (id, parent)", id), Columns::text)
+    /// The token of this id, and each token from a sign-in that goes back to it or to the trust of this id.
+    pub fn token_family(&self, id: &str) -> Result<Vec<String>, StoreError> {
+        let mut family = self.all(&sql!("SELECT id FROM tokens WHERE ? IN (id, parent)", id), Columns::text)?;
+        // A token from a sign-in passes its own parent on, so only `created_by` leads from it to those that it made.
+        let query =
+            sql!("SELECT created_by, id FROM tokens WHERE parent IN (SELECT parent FROM tokens WHERE id = ?)", id);
+        let mut by_creator = BTreeMap::<String, Vec<String>>::new();
+        for (creator, token) in self.all(&query, |row| Ok((row.text()?, row.text()?)))? {
+            by_creator.entry(creator).or_default().push(token);
+        }
+        let mut pending = by_creator.remove(id).unwrap_or_default();
+        while let Some(token) = pending.pop() {
+            pending.extend(by_creator.remove(&token).unwrap_or_default());
+            family.push(token);
+        }
+        Ok(family)
     }
 }
 
@@ -88,8 +102,8 @@ pub fn insert(hash: TokenHash, token: &Token) -> Statement {
     )
 }
 
-pub fn delete_with_children(id: &str) -> Statement {
-    sql!("DELETE FROM tokens WHERE ? IN (id, parent)", id)
+pub fn delete(ids: &[String]) -> Statement {
+    sql!("DELETE FROM tokens WHERE id IN (SELECT value FROM json_each(?))", Json(&ids))
 }
 
 /// Keeps a token that has a live admission request, or one that ended less than `grace` ago.

@@ -51,6 +51,23 @@ fn a_session_has_its_makers_limits_and_ends_with_it() {
 }
 
 #[test]
+fn revoking_a_session_ends_those_that_came_from_it_and_no_other() {
+    let machine = Machine::new();
+    for root in [ADMIN_TOKEN.to_owned(), machine.token(json!({"scopes": ["read"]}))] {
+        let session_of = |token: &str| exchange(&machine, json!({"code": code(&machine, token)})).expect(201);
+        let (revoked, sibling) = (session_of(&root), session_of(&root));
+        let child = session_of(&text(&revoked["token"]));
+        let grandchild = session_of(&text(&child["token"]));
+        let held = machine.request("GET", "/events?type=job.ended&wait=55").token(&text(&grandchild["token"])).start();
+        machine.delete(&format!("/tokens/{}", text(&revoked["id"]))).expect(204);
+        held.finish().expect(401);
+        let status = |token: &str| machine.request("GET", "").token(token).send().status;
+        assert_eq!([revoked, child, grandchild, sibling].map(|it| status(&text(&it["token"]))), [401, 401, 401, 200]);
+        assert_eq!(status(&root), 200);
+    }
+}
+
+#[test]
 fn an_exchange_leaves_nothing_in_a_workspace_that_does_not_exist() {
     let machine = Machine::blank(1);
     exchange(&machine, json!({"code": "guess"})).expect_error(401, "invalid_code");
