@@ -6,12 +6,14 @@ use std::time::Duration;
 
 use domain::event::{Event, EventKind};
 use domain::input::{Invalid, trim};
+use domain::text::excerpt;
 use domain::token::{Rights, Scope, Token, check_name};
 use domain::trust::{Trust, texts_of};
 use host::Host;
 use host::outbound::{Outbound, UrlPolicy};
 use serde::Deserialize;
 use serde_json::Value;
+use url::Url;
 
 use super::tokens::{Issue, Tokens};
 use super::webhooks::check_url;
@@ -87,9 +89,10 @@ impl Trusts {
     fn check(&self, caller: &Caller, request: NewTrust) -> Result<Trust, ServiceError> {
         let NewTrust { scopes, job_id_prefix, max_runs, max_priority, .. } = request;
         let issuer = check_url(&self.policy, "issuer", &request.issuer)?;
-        if issuer.query().or(issuer.fragment()).is_some() || issuer.path().contains("/.well-known/") {
-            return Err(Invalid::at("issuer", "must be the JWT's `iss` alone, without /.well-known/ or a query").into());
-        }
+        // `iss` is compared as text, so this is kept as it was written.
+        let issuer_text = trim(&request.issuer).trim_end_matches('/');
+        check_issuer(&issuer, issuer_text)?;
+        request.claims.iter().try_for_each(|(claim, value)| check_claim(claim, value))?;
         let seconds = request.ttl_seconds.unwrap_or(DEFAULT_TTL_SECONDS);
         if !(1..=MAX_TTL_SECONDS).contains(&seconds) {
             return Err(Invalid::at("ttlSeconds", format!("must be from 1 to {MAX_TTL_SECONDS}")).into());
@@ -99,8 +102,7 @@ impl Trusts {
         let trust = Trust {
             id: format!("trust_{}", hex::encode(self.host.random::<8>())),
             name: check_name(request.name.as_deref().or(issuer.host_str()).unwrap_or_default())?,
-            // `iss` is compared as text, so this is kept as it was written.
-            issuer: trim(&request.issuer).trim_end_matches('/').to_owned(),
+            issuer: issuer_text.to_owned(),
             jwks_url: jwks_url.map(String::from),
             audience: trim(&request.audience).to_owned(),
             claims: request.claims.iter().map(|(claim, value)| (trim(claim).to_owned(), patterns(value))).collect(),
@@ -167,4 +169,35 @@ impl Trusts {
         let all = if self.row.existing()?.is_some() { self.store.trusts(self.host.now())? } else { Vec::new() };
         Ok(all.into_iter().filter(|trust| trust.issuer == issuer).collect())
     }
+}
+
+/// Refuses the forms that no JWT's `iss` would match.
+fn check_issuer(url: &Url, text: &str) -> Result<(), Invalid> {
+    let (host, path) = (url.host_str().unwrap_or_default(), url.path().trim_end_matches('/'));
+    if url.query().or(url.fragment()).is_some() || url.path().contains("/.well-known/") {
+        return Err(Invalid::at("issuer", "must be the JWT's `iss` alone, without /.well-known/ or a query"));
+    }
+    if let Some(before) = path.strip_suffix("/cdn-cgi/access/certs") {
+        return Err(Invalid::at(
+            "issuer",
+            format!("is the URL of Access's keys; the issuer is https://{host}{before}"),
+        ));
+    }
+    // Another issuer may well write its `iss` with capitals or a port.
+    let is_github_or_access = host.starts_with("token.actions.") || host.ends_with(".cloudflareaccess.com");
+    let usual = url.as_str().trim_end_matches('/');
+    if is_github_or_access && text != usual {
+        return Err(Invalid::at("issuer", format!("is compared with the JWT's `iss` as text, so it must be {usual}")));
+    }
+    Ok(())
+}
+
+fn check_claim(claim: &str, value: &Value) -> Result<(), Invalid> {
+    if trim(claim).is_empty() {
+        return Err(Invalid::at("claims", "must not have an empty key"));
+    }
+    if value.as_array().is_some_and(|items| items.iter().any(|item| texts_of(item).is_empty())) {
+        return Err(Invalid::at(excerpt(claim, 100), "must list only texts, and no null or object").under("claims"));
+    }
+    Ok(())
 }
