@@ -6,7 +6,7 @@ use super::repos;
 use super::rules::Rule::{self, Flag, Kubernetes, List, Map, Object, Quantities, Text, Verbatim, Whole};
 use super::rules::{Field, optional, required};
 use super::texts::{
-    annotation_key, authority_host, binding, claim_size, cluster_name, container_name, dns_label,
+    annotation_key, authority_host, binding, claim_size, cluster_name, container_name, dns_label, harness_image,
     harness_variable_name, host_and_port, image, label, label_value, length, metadata_key, mount_path, object_name,
     one_of, qualified_name, region, registry, tenant, url, variable_name, variant, volume_name,
 };
@@ -59,7 +59,7 @@ const POD: &[Field] = &[
     optional("imageUi", Text(image)),
     optional("imageDeploy", Text(image)),
     optional("imageVariants", Map(variant, &Text(image))),
-    optional("harnessImage", Text(image)),
+    optional("harnessImage", Text(harness_image)),
     optional("harnessRegistry", Text(registry)),
     optional("harnessPort", PORT),
     optional("imagePullSecretName", Text(object_name)),

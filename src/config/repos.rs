@@ -56,9 +56,14 @@ pub(super) fn key(text: &str) -> Result<(), String> {
 /// The URL is shown in the config, the pod's spec and each checkout, so it must hold no credential.
 pub(super) fn url(text: &str) -> Result<(), String> {
     const FORMS: &str = "must be an https://, http://, ssh:// or git:// URL with a path, or user@host:path";
-    const SECRET: &str = "must hold no credential; put that in a Secret, and name the Secret in `credentials`";
+    const SECRET: &str = "must hold no credential: move a password, or an HTTP user name, from before the @ to a Secret, \
+        and name the Secret in `credentials`";
     length(text, 500)?;
-    require(text.bytes().all(|byte| byte.is_ascii_graphic() && byte != b'\\'), FORMS)?;
+    require(
+        text.bytes().all(|byte| byte.is_ascii_graphic()),
+        "must have spaces and non-ASCII characters percent-encoded",
+    )?;
+    require(!text.contains('\\'), FORMS)?;
     require(!text.contains(['?', '#']), "must have no query or fragment")?;
     let is_name = |name: &str| !name.starts_with('-') && is_made_of(&name.to_ascii_lowercase(), "-._");
     let Some((scheme, rest)) = text.split_once("://") else {

@@ -134,6 +134,7 @@ fn a_bad_field_is_named_with_its_likely_meaning() {
     for (extra, path, words) in [
         (json!({"label": "😀".repeat(61)}), "label", "1 to 120"),
         (json!({"image": "https://r.example.com/i"}), "image", "without a scheme"),
+        (json!({"harnessImage": "Builtin"}), "harnessImage", "lower case: builtin"),
         (json!({"harnessPort": "8080"}), "harnessPort", "without quotes"),
         (json!({"harnessPort": 80.5}), "harnessPort", "whole number from 1 to 65535"),
         (json!({"imageVariants": {"ui": "i"}}), "imageVariants.ui", "imageUi"),

@@ -6,6 +6,7 @@ use kube::names::{
     SECRET_VARIABLE,
 };
 
+use super::builtin::BUILTIN;
 use super::cluster::BUILT_IN_VARIANTS;
 
 pub const MAX_LABEL_UNITS: usize = 120;
@@ -99,6 +100,11 @@ pub fn image(text: &str) -> Result<(), String> {
     length(text, 500)?;
     require(!text.contains("://"), "must be written without a scheme, as in registry.example.com/name:tag")?;
     require(text.bytes().all(|byte| byte.is_ascii_graphic()), "must be one word, such as registry.example.com/name:tag")
+}
+
+pub fn harness_image(text: &str) -> Result<(), String> {
+    require(text == BUILTIN || !text.eq_ignore_ascii_case(BUILTIN), "must be in lower case: builtin")?;
+    image(text)
 }
 
 /// A runtime would take a bare word for a user of Docker Hub.

@@ -168,6 +168,9 @@ fn explain(error: &serde_path_to_error::Error<serde_json::Error>) -> Invalid {
     let expected = text.rsplit_once(", expected ").map(|(_, expected)| in_plain_words(expected));
     let message = match expected {
         Some(known) if text.starts_with("unknown field") => format!("is not a known field; expected {known}"),
+        Some(number) if text.starts_with("invalid type: string") && number.starts_with("a whole number") => {
+            format!("must be {number}, without quotes")
+        }
         Some(expected) => format!("must be {expected}"),
         None => text.to_owned(),
     };
@@ -210,7 +213,10 @@ mod tests {
 
     #[test]
     fn faults_name_the_field_and_not_its_value() {
-        assert_eq!(fault(r#"{"ports":[1,"hunter2"]}"#), "ports.1: must be a whole number from 0 to 65535");
+        assert_eq!(
+            fault(r#"{"ports":[1,"hunter2"]}"#),
+            "ports.1: must be a whole number from 0 to 65535, without quotes"
+        );
         assert_eq!(fault("{}"), "ports: is required");
         assert_eq!(fault(r#"{"port":1}"#), "port: is not a known field; expected `ports`");
         assert_eq!(fault("[[1]]"), "the body: must be a JSON object");
