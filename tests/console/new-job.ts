@@ -19,14 +19,16 @@ export function newJobTests(deployment: Deployment): void {
   test("a further command goes to the run's own pod, and does not release it", async (context) => {
     const config = { imageVariants: { tools: HARNESS_IMAGE }, resourcesBySize: { small: { memory: "64Mi" } } };
     const workspace = await deployment.connected("kept", config);
-    const page = await deployment.visit(context, "kept/runs");
+    // This token cannot read the pool's config, and gets the lists all the same.
+    const { token } = await workspace.createToken({ name: "ci", scopes: ["dispatch"] });
+    const page = await deployment.signedIn(context, "kept", token);
     await press(page, "Run a command");
     await fill(page, { Command: "echo kept > file", "Run id": "mine" });
     await page.getByLabel("Keep the pod").check();
     await page.getByText("Image, size and time limit").click();
     await page.getByRole("combobox", { name: "Image variant" }).selectOption("tools");
     const sizes = page.getByRole("combobox", { name: "Size" });
-    assert.deepEqual(await sizes.getByRole("option").allTextContents(), ["Default", "small (memory 64Mi)"]);
+    assert.deepEqual(await sizes.getByRole("option").allTextContents(), ["Default", "small"]);
     await sizes.selectOption("small");
     await press(page, "Run");
     await see(page, "exit code 0");

@@ -1,20 +1,18 @@
-import { hasEnded, type Job, type Workspace } from "#client";
+import { hasEnded, type Job } from "#client";
 import { useEffect, useRef, useState } from "preact/hooks";
 
 import { commandLine, duration } from "../../lib/format.ts";
-import { useLoad, useNow } from "../../lib/hooks.ts";
+import { useNow } from "../../lib/hooks.ts";
 import { useRights } from "../../lib/rights.ts";
 import { replace } from "../../lib/route.ts";
 import { Button } from "../../ui/button.tsx";
 import { Confirm } from "../../ui/dialog.tsx";
 import { Empty } from "../../ui/feedback.tsx";
 import { Icon } from "../../ui/icon.tsx";
-import { Badge, Card } from "../../ui/layout.tsx";
+import { Card } from "../../ui/layout.tsx";
 import { hasFailed, StateBadge } from "../runs/status.tsx";
 import { JobDetail } from "./job.tsx";
 import type { TabProps } from "./tab.ts";
-
-const STOPS_REFRESH_MS = 3000;
 
 /** One job is open at a time, as each holds a stream and all of its output. */
 export function JobList({
@@ -31,7 +29,6 @@ export function JobList({
   first.current ??= (jobs.findLast(hasFailed) ?? jobs.at(-1))?.jobId;
   const chosen = query.get("job") ?? first.current;
   const [closed, setClosed] = useState<string>();
-  const { stopping, stop } = useStops(workspace, run.runId, !jobs.every(hasEnded));
 
   const openJob = useRef<HTMLElement>(null);
   useEffect(() => {
@@ -43,34 +40,29 @@ export function JobList({
     setClosed(isOpen ? jobId : undefined);
     replace(linkTo({ job: jobId }));
   };
+  const stop = async (jobId: string) => {
+    const { outcome } = await workspace.stopJob(jobId);
+    if (outcome === "unsupported") throw new Error("This pool cannot stop a job. Release the run instead.");
+  };
   const rows = jobs.map((job) => {
     const { jobId } = job;
     const isOpen = jobId === chosen && jobId !== closed;
-    const isStopping = !hasEnded(job) && stopping.includes(jobId);
     return (
       <section key={jobId} ref={isOpen ? openJob : undefined} class="job" aria-label={`Job ${jobId}`}>
         <header>
           <h2>
             <button type="button" aria-expanded={isOpen} onClick={() => toggle(jobId, isOpen)}>
               <Icon name={isOpen ? "down" : "right"} />
-              <JobLine job={job} isStopping={isStopping} />
+              <JobLine job={job} />
             </button>
           </h2>
-          {may.dispatch && !hasEnded(job) && !isStopping && (
+          {may.dispatch && !hasEnded(job) && !job.edgepool?.stopRequested && (
             <Confirm verb="Stop" subject={`job ${jobId}`} quiet onConfirm={() => stop(jobId)}>
               The job is told to stop. If it has not after 15 s, its pod is deleted.
             </Confirm>
           )}
         </header>
-        {isOpen && (
-          <JobDetail
-            workspace={workspace}
-            run={run}
-            job={job}
-            isStopping={isStopping}
-            logLink={linkTo({ tab: "pods" })}
-          />
-        )}
+        {isOpen && <JobDetail workspace={workspace} run={run} job={job} logLink={linkTo({ tab: "pods" })} />}
       </section>
     );
   });
@@ -88,7 +80,7 @@ export function JobList({
   );
 }
 
-function JobLine({ job, isStopping }: { job: Job; isStopping: boolean }) {
+function JobLine({ job }: { job: Job }) {
   const now = useNow();
   const { jobId, state, acceptedAt, endedAt, failure, edgepool } = job;
   // A listed job has no result. A harness that keeps output runs commands, and calls only exit code 0 done.
@@ -96,7 +88,9 @@ function JobLine({ job, isStopping }: { job: Job; isStopping: boolean }) {
   const caller = edgepool?.createdByName ?? edgepool?.createdBy;
   return (
     <>
-      <span class="state">{isStopping ? <Badge tone="warn">Stopping</Badge> : <StateBadge state={state} />}</span>
+      <span class="state">
+        <StateBadge state={state} stopRequested={edgepool?.stopRequested} />
+      </span>
       <span class="what">
         <strong>{jobId}</strong> {edgepool?.command && <span class="mono">{commandLine(edgepool.command)}</span>}
       </span>
@@ -107,22 +101,4 @@ function JobLine({ job, isStopping }: { job: Job; isStopping: boolean }) {
       </span>
     </>
   );
-}
-
-/** A job stays `running` until its harness confirms a stop. Only the events show that someone else has asked for one. */
-function useStops(workspace: Workspace, runId: string, hasLiveJobs: boolean) {
-  const [own, setOwn] = useState<string[]>([]);
-  const isWorthAsking = useRights().may.readEvents && hasLiveJobs;
-  const { data } = useLoad(
-    async (signal) =>
-      isWorthAsking ? workspace.listEvents({ runId, type: "job.stop_requested", limit: 200 }, { signal }) : undefined,
-    [isWorthAsking],
-    (page) => page && STOPS_REFRESH_MS,
-  );
-  const stop = async (jobId: string) => {
-    const { outcome } = await workspace.stopJob(jobId);
-    if (outcome === "unsupported") throw new Error("This pool cannot stop a job. Release the run instead.");
-    setOwn((old) => [...old, jobId]);
-  };
-  return { stopping: [...own, ...(data?.events.map(({ jobId }) => jobId) ?? [])], stop };
 }

@@ -15,11 +15,10 @@ interface Props {
   workspace: Workspace;
   run: Run;
   job: Job;
-  isStopping: boolean;
   logLink: string;
 }
 
-export function JobDetail({ workspace, run, job, isStopping, logLink }: Props) {
+export function JobDetail({ workspace, run, job, logLink }: Props) {
   const { jobId, state, waiting, acceptedAt, failure, error, edgepool } = job;
   const hasStarted = acceptedAt !== undefined;
   // The run's own notices are above its tabs.
@@ -27,7 +26,7 @@ export function JobDetail({ workspace, run, job, isStopping, logLink }: Props) {
   return (
     <div class="stack">
       {waiting && <WaitingNotice waiting={waiting} />}
-      {isStopping && (
+      {edgepool?.stopRequested && (
         <Notice tone="warn" title="A stop is pending">
           The job runs on until its harness confirms. If the cluster is out of reach, edgepool keeps trying.
         </Notice>

@@ -7,7 +7,7 @@ import { useRights } from "../../lib/rights.ts";
 import { go, href, withQuery } from "../../lib/route.ts";
 import { Button } from "../../ui/button.tsx";
 import { FormDialog } from "../../ui/dialog.tsx";
-import { Notice } from "../../ui/feedback.tsx";
+import { Await, Notice } from "../../ui/feedback.tsx";
 import { CheckField, TextField } from "../../ui/form.tsx";
 import { payloadOf } from "../pool/payload.ts";
 import { PodFields } from "./pod-fields.tsx";
@@ -42,11 +42,12 @@ function latestImage(run: Run): string | undefined {
 function NewJob({ workspace, run, onClose }: Props & { onClose: () => void }) {
   const { identity, may } = useRights();
   const fixedRunId = run?.runId ?? identity.runId;
-  const pool = useLoad(async (signal) => (may.readPool ? workspace.getConnection({ signal }) : undefined), []);
+  const names = useLoad((signal) => workspace.get({ signal }), []);
+  const stored = useLoad(async (signal) => (may.readPool ? workspace.getConnection({ signal }) : undefined), []);
   const [texts, bind] = useTexts({ command: "", run: "", image: "", size: "", timeout: "" });
   const [keepPod, setKeepPod] = useState(fixedRunId !== undefined);
   const [isPersistent, setPersistent] = useState(false);
-  const config = pool.data?.connection?.config;
+  const config = stored.data?.connection?.config;
   const offersVolume = keepPod && (!run || hasLostFiles(run)) && config && "storage" in payloadOf(config);
   // The same form keeps its ids, so that sending it again after a lost answer cannot start the command twice.
   const suffix = useRef(randomSuffix());
@@ -135,7 +136,9 @@ function NewJob({ workspace, run, onClose }: Props & { onClose: () => void }) {
       <details>
         <summary>Image, size and time limit</summary>
         <div class="stack">
-          <PodFields config={config} image={bind("image")} size={bind("size")} />
+          <Await loaded={names}>
+            {({ pool }) => <PodFields names={pool} image={bind("image")} size={bind("size")} />}
+          </Await>
           <TextField name="options.timeoutSeconds" label="Time limit in seconds" optional {...bind("timeout")} />
         </div>
       </details>

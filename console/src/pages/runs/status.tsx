@@ -41,7 +41,8 @@ export function PhaseBadge({ phase }: { phase: Phase }) {
   return <Badge tone={PHASE_TONES[phase]}>{phase}</Badge>;
 }
 
-export function StateBadge({ state }: { state: JobState }) {
+export function StateBadge({ state, stopRequested }: { state: JobState; stopRequested?: boolean }) {
+  if (stopRequested) return <Badge tone="warn">Stopping</Badge>;
   return <Badge tone={STATE_TONES[state]}>{sentence(state)}</Badge>;
 }
 
@@ -59,8 +60,9 @@ export function hasFailed({ state }: { state: JobState }): boolean {
 
 /** One failed job makes a failed run, whatever came after it. */
 export function OutcomeBadge({ run: { outcome, jobs } }: { run: Run }) {
-  const state = outcome ?? (jobs.findLast((job) => !hasEnded(job)) ?? jobs.at(-1))?.state;
-  return state ? <StateBadge state={state} /> : null;
+  if (outcome) return <StateBadge state={outcome} />;
+  const job = jobs.findLast((job) => !hasEnded(job)) ?? jobs.at(-1);
+  return job ? <StateBadge {...job} /> : null;
 }
 
 export function waitingFor({ on, position }: Waiting): string {
