@@ -3,6 +3,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 
+import { until } from "../../benches/lib/measure.ts";
 import { HARNESS_IMAGE } from "../../scripts/lib/dev/cluster.ts";
 import { checkPage, confirm, follow, press, screenOf, see, seeNo } from "./browser.ts";
 import { sh, type Deployment } from "./deployment.ts";
@@ -149,6 +150,24 @@ export function runTests(deployment: Deployment): void {
     await page.goBack();
     await seeRuns(50);
     assert.equal(await page.getByLabel("Run or job id").inputValue(), "");
+    await workspace.delete();
+  });
+
+  test("the slots in use link to each run that holds one", async (context) => {
+    const neverReady = { nodeSelector: { no: "such-node" }, maxRuns: 2 };
+    const workspace = await deployment.connected("slots");
+    await (await workspace.openRun({ runId: "released" })).release();
+    await until("the release", async () => (await workspace.getRun("released")).phase === "Released");
+    await workspace.openRun({ runId: "ready" });
+    await workspace.patchConnection({ config: { kubernetes: neverReady } });
+    for (const runId of ["pending", "queued"]) await workspace.putRun(runId, {});
+
+    const page = await deployment.visit(context, "slots");
+    await see(page.getByRole("region", { name: "Slots in use" }), "2 of 2");
+    await follow(page, "Slots in use");
+    await see(page.getByRole("search").locator("~ * tbody"), "pending");
+    assert.deepEqual(await page.locator("tbody td:first-child").allInnerTexts(), ["pending", "ready"]);
+    assert.equal(await page.getByLabel("Phase").locator(":checked").innerText(), "Holding a slot");
     await workspace.delete();
   });
 

@@ -10,7 +10,7 @@ import { Button } from "../ui/button.tsx";
 import { Confirm } from "../ui/dialog.tsx";
 import { Await, Empty, Failure, Notice } from "../ui/feedback.tsx";
 import { Card, Page, Time } from "../ui/layout.tsx";
-import { runsLink } from "./runs/filter.ts";
+import { runsLink, WITH_SLOT } from "./runs/filter.ts";
 import { RunTable } from "./runs/table.tsx";
 
 const REFRESH_MS = 2000;
@@ -18,11 +18,11 @@ const REFRESH_MS = 2000;
 export function DrainPage({ workspace }: { workspace: Workspace }) {
   const { may } = useRights();
   const read = async (signal: AbortSignal) => {
-    const [drain, ready] = await Promise.all([
+    const [drain, { runs }] = await Promise.all([
       workspace.getDrain({ signal }),
-      workspace.listRuns({ phase: "Ready" }, { signal }),
+      workspace.listRuns({ phase: WITH_SLOT }, { signal }),
     ]);
-    return { drain, runs: ready.runs };
+    return { drain, runs };
   };
   const loaded = useLoad(read, [], () => REFRESH_MS);
   const ending = useAction(() => ({ title: "End the drain", link: href(workspace.id, "drain") }));
@@ -40,7 +40,7 @@ export function DrainPage({ workspace }: { workspace: Workspace }) {
       No new pod starts, and the warm ones are deleted. Live runs go on, and new ones queue.
     </Confirm>
   );
-  const allRuns = <a href={runsLink(workspace.id, { phase: "Ready" })}>All of them</a>;
+  const allRuns = <a href={runsLink(workspace.id, { phase: WITH_SLOT })}>All of them</a>;
   return (
     <Page
       title="Drain"
@@ -58,7 +58,7 @@ export function DrainPage({ workspace }: { workspace: Workspace }) {
                 It has {plural(drain.remaining, "pod")}, with {plural(drain.jobs, "unfinished job")}.
               </Notice>
             )}
-            <Card title="Runs that are ready" actions={runs.length > 0 && allRuns} flush>
+            <Card title="Runs that hold a slot" actions={runs.length > 0 && allRuns} flush>
               {runs.length > 0 ? <RunTable workspaceId={workspace.id} runs={runs} /> : <Empty title="None" />}
             </Card>
           </>

@@ -4,7 +4,7 @@ import { duration, plural } from "../../lib/format.ts";
 import { href } from "../../lib/route.ts";
 import { Empty } from "../../ui/feedback.tsx";
 import { Badge, Card, Meter } from "../../ui/layout.tsx";
-import { runsLink } from "../runs/filter.ts";
+import { runsLink, WITH_SLOT } from "../runs/filter.ts";
 import { StartPlot } from "./plot.tsx";
 
 export function Figures({ workspaceId, stats }: { workspaceId: string; stats: Stats }) {
@@ -14,7 +14,7 @@ export function Figures({ workspaceId, stats }: { workspaceId: string; stats: St
     <div class="figures">
       <Figure
         title="Slots in use"
-        link={runsLink(workspaceId, { phase: "Ready" })}
+        link={runsLink(workspaceId, { phase: WITH_SLOT })}
         value={slots.used}
         of={slots.max}
         warnsWhenFull

@@ -1,14 +1,16 @@
-import type { Query } from "#client";
+import type { Phase, Query } from "#client";
 
 import { href, withQuery } from "../../lib/route.ts";
 
 /** The console's URL has the API's own parameters. The API refuses a value that it does not know. */
 export type Filter = Pick<Query<"listRuns">, "q" | "outcome" | "phase" | "createdBy" | "label">;
 
+/** The phases in which a run holds a slot. */
+export const WITH_SLOT: Phase[] = ["Pending", "Ready", "Terminating"];
+
 export function filterOf(query: URLSearchParams): Filter {
-  const [q, outcome, phase, createdBy] = ["q", "outcome", "phase", "createdBy"].map(
-    (name) => query.get(name) ?? undefined,
-  );
+  const [q, outcome, createdBy] = ["q", "outcome", "createdBy"].map((name) => query.get(name) ?? undefined);
+  const phase = query.getAll("phase").flatMap((list) => list.split(","));
   return { q, outcome, phase, createdBy, label: query.getAll("label") } as Filter;
 }
 

@@ -8,14 +8,18 @@ import { Button } from "../../ui/button.tsx";
 import { Await, Empty } from "../../ui/feedback.tsx";
 import { FilterBar, FilterSelect, FilterText } from "../../ui/filter-bar.tsx";
 import { Card, Page } from "../../ui/layout.tsx";
-import { filterOf, runsLink, type Filter } from "./filter.ts";
+import { filterOf, runsLink, WITH_SLOT, type Filter } from "./filter.ts";
 import { RunCommand } from "./new-job.tsx";
 import { PHASE_TONES } from "./status.tsx";
 import { RunTable } from "./table.tsx";
 
 const REFRESH_MS = 2000;
 const ANY = { value: "", label: "Any" };
-const PHASES = [ANY, ...Object.keys(PHASE_TONES).map((value) => ({ value, label: value }))];
+const PHASES = [
+  ANY,
+  { value: WITH_SLOT.join(), label: "Holding a slot" },
+  ...Object.keys(PHASE_TONES).map((value) => ({ value, label: value })),
+];
 const OUTCOMES = [ANY, { value: "failed", label: "Failed" }];
 
 export function Runs({ workspace, query }: { workspace: Workspace; query: URLSearchParams }) {
@@ -29,7 +33,7 @@ export function Runs({ workspace, query }: { workspace: Workspace; query: URLSea
       <FilterBar query={query} onChange={(next) => go(runsLink(workspace.id, next))}>
         <FilterText name="q" label="Run or job id" placeholder="Any part of it" value={filter.q} />
         <FilterSelect name="outcome" label="Outcome" choices={OUTCOMES} value={filter.outcome} />
-        <FilterSelect name="phase" label="Phase" choices={PHASES} value={filter.phase} />
+        <FilterSelect name="phase" label="Phase" choices={PHASES} value={filter.phase?.toString()} />
         <FilterText name="createdBy" label="Caller" placeholder="A token's name" value={filter.createdBy} />
         {(filter.label?.length ? filter.label : [""]).map((label) => (
           <FilterText name="label" label="Label" placeholder="key=value" value={label} />
