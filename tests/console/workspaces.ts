@@ -19,12 +19,13 @@ export function workspaceTests(deployment: Deployment): void {
     await confirm(page, "Delete", "workspace a-stuck");
     const row = page.getByRole("row", { name: /a-stuck/ });
     await see(row, "Deleting, 2 pods left");
+    await assert.rejects(workspace.get(), { status: 404 });
     await page.reload();
     await see(row, "Deleting, 2 pods left");
     await checkPage(page, "workspaces");
     relay.mend();
     await row.waitFor({ state: "detached" });
-    await assert.rejects(workspace.get(), { status: 404 });
+    await assert.rejects(workspace.getDeletion(), { status: 404 });
   });
 
   test("giving up on a deleted workspace's pods shows the command that deletes them", async (context) => {

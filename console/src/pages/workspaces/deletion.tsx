@@ -1,7 +1,7 @@
-// A deleted workspace answers no more requests, so it could not say that its pods run on. The console therefore
-// disconnects the pool first, and deletes the workspace when the last pod is gone.
+// A deleted workspace leaves the API's list at once, while its pods may run on. The browser remembers the workspaces
+// that it deleted, and shows each until its last pod is gone.
 
-import type { Schemas, Workspace } from "#client";
+import type { Schemas, Workspace, WorkspaceSummary } from "#client";
 import { useState } from "preact/hooks";
 
 import { plural } from "../../lib/format.ts";
@@ -11,51 +11,43 @@ import { Confirm } from "../../ui/dialog.tsx";
 import { Prose } from "../../ui/feedback.tsx";
 import { Badge } from "../../ui/layout.tsx";
 
+const KEY = "edgepool.deleting";
 const REFRESH_MS = 1000;
+
+const stored = () => JSON.parse(localStorage.getItem(KEY) ?? "[]") as WorkspaceSummary[];
+
+export function useDeleting() {
+  const [deleting, setDeleting] = useState(stored);
+  const others = (id: string) => stored().filter((summary) => summary.id !== id);
+  const store = (next: WorkspaceSummary[]) => {
+    localStorage.setItem(KEY, JSON.stringify(next));
+    setDeleting(next);
+  };
+  return {
+    deleting,
+    remember: (summary: WorkspaceSummary) => store([...others(summary.id), summary]),
+    forget: (id: string) => store(others(id)),
+  };
+}
 
 interface Props {
   workspace: Workspace;
-  createdAt: number;
-  onDeleted: (removal?: Schemas["ForcedRemoval"]) => void;
+  /** Gets the pods that were given up, if any were. */
+  onEnd: (removal?: Schemas["ForcedRemoval"]) => void;
 }
 
-export function Deletion({ workspace, createdAt, onDeleted }: Props) {
-  // Stored, so that the deletion goes on after a reload. The time tells it from a later workspace of the same id.
-  const key = `edgepool.deleting.${workspace.id}.${createdAt}`;
-  const [isDeleting, setDeleting] = useState(() => sessionStorage.getItem(key) !== null);
-  const begin = async () => {
-    await workspace.disconnect().catch(unlessMissing);
-    sessionStorage.setItem(key, "");
-    setDeleting(true);
+export function DeletionProgress({ workspace, onEnd }: Props) {
+  const read = async (signal: AbortSignal) => {
+    const deletion = await workspace.getDeletion({ signal }).catch(unlessMissing);
+    if (!deletion) onEnd();
+    return deletion;
   };
-  const end = (removal?: Schemas["ForcedRemoval"]) => {
-    sessionStorage.removeItem(key);
-    setDeleting(false);
-    onDeleted(removal);
-  };
-  return isDeleting ? (
-    <Progress workspace={workspace} onEnd={end} />
-  ) : (
-    <Confirm verb="Delete" subject={`workspace ${workspace.id}`} quiet onConfirm={begin}>
-      Its pool is disconnected and its pods are deleted. Its tokens and history go with the last pod, so keep this page
-      open until its row is gone.
-    </Confirm>
-  );
-}
-
-function Progress({ workspace, onEnd }: { workspace: Workspace; onEnd: Props["onDeleted"] }) {
-  const advance = async (signal: AbortSignal) => {
-    const left = await podsLeft(workspace, signal).catch(unlessMissing);
-    if (left?.count === 0) await workspace.delete();
-    if (!left?.count) onEnd();
-    return left;
-  };
-  const { data, error } = useLoad(advance, [], (left) => (left?.count ? REFRESH_MS : undefined));
+  const { data, error } = useLoad(read, [], (deletion) => deletion && REFRESH_MS);
   const problem = error instanceof Error ? error.message : data?.problem;
   return (
     <div class="deletion">
       <div class="row">
-        <Badge tone={problem ? "bad" : "busy"}>Deleting{data && `, ${plural(data.count, "pod")} left`}</Badge>
+        <Badge tone={problem ? "bad" : "busy"}>Deleting{data && `, ${plural(data.podsLeft, "pod")} left`}</Badge>
         {data?.problem && (
           <Confirm
             verb="Give up"
@@ -63,7 +55,7 @@ function Progress({ workspace, onEnd }: { workspace: Workspace; onEnd: Props["on
             quiet
             onConfirm={() => workspace.forceDelete().then(onEnd)}
           >
-            The workspace is deleted after one last try of 15 s. You get a command that deletes the pods that are left.
+            edgepool tries for another 15 s. You then get a command that deletes the pods that are left.
           </Confirm>
         )}
       </div>
@@ -74,17 +66,4 @@ function Progress({ workspace, onEnd }: { workspace: Workspace; onEnd: Props["on
       )}
     </div>
   );
-}
-
-/** `undefined` if someone has connected a pool again, which calls the deletion off. */
-async function podsLeft(workspace: Workspace, signal: AbortSignal) {
-  const [{ connection }, { remaining }, { overdueDeletes }] = await Promise.all([
-    workspace.getConnection({ signal }),
-    workspace.getDrain({ signal }),
-    workspace.stats({ signal }),
-  ]);
-  // The drain's count leaves volumes out.
-  return connection
-    ? undefined
-    : { count: Math.max(remaining, overdueDeletes.length), problem: overdueDeletes[0]?.message };
 }

@@ -1,4 +1,4 @@
-import { ApiError, type Edgepool, type WorkspaceSummary } from "#client";
+import { ApiError, type Edgepool, type Schemas, type WorkspaceSummary } from "#client";
 import { useState } from "preact/hooks";
 
 import { useLoad } from "../../lib/hooks.ts";
@@ -6,10 +6,11 @@ import { readPages } from "../../lib/paged.ts";
 import { href } from "../../lib/route.ts";
 import type { Session } from "../../lib/session.ts";
 import { Button, Snippet } from "../../ui/button.tsx";
+import { Confirm } from "../../ui/dialog.tsx";
 import { Await, Empty, Notice } from "../../ui/feedback.tsx";
 import { Card, Page, Time } from "../../ui/layout.tsx";
 import { Table, type Column } from "../../ui/table.tsx";
-import { Deletion } from "./deletion.tsx";
+import { DeletionProgress, useDeleting } from "./deletion.tsx";
 import { NewWorkspace } from "./new-workspace.tsx";
 
 export function Workspaces({ client, session }: { client: Edgepool; session: Session }) {
@@ -17,27 +18,36 @@ export function Workspaces({ client, session }: { client: Edgepool; session: Ses
   const [isCreating, setCreating] = useState(false);
   const [command, setCommand] = useState<string>();
   const listing = useLoad((signal) => list(client, session.workspace, pages, signal), [], undefined, pages);
+  const { deleting, remember, forget } = useDeleting();
   const isAdmin = listing.data?.isAdmin;
 
+  const remove = async (summary: WorkspaceSummary) => {
+    await client.workspace(summary.id).delete();
+    remember(summary);
+    listing.reload();
+  };
+  const onDeleted = (id: string, removal?: Schemas["ForcedRemoval"]) => {
+    if (removal?.kubectl) setCommand(removal.kubectl);
+    forget(id);
+    listing.reload();
+  };
+  const actionsOf = (summary: WorkspaceSummary) =>
+    deleting.includes(summary) ? (
+      <DeletionProgress workspace={client.workspace(summary.id)} onEnd={(removal) => onDeleted(summary.id, removal)} />
+    ) : (
+      <Confirm verb="Delete" subject={`workspace ${summary.id}`} quiet onConfirm={() => remove(summary)}>
+        Its tokens stop working at once. Its pods, its paused runs' files and its history are deleted.
+      </Confirm>
+    );
+  const nameOf = (summary: WorkspaceSummary) =>
+    deleting.includes(summary) ? summary.id : <a href={href(summary.id)}>{summary.id}</a>;
   const columns: Column<WorkspaceSummary>[] = [
-    { title: "Workspace", class: "wrap", cell: ({ id }) => <a href={href(id)}>{id}</a> },
+    { title: "Workspace", class: "wrap", cell: nameOf },
     { title: "Created", cell: ({ createdAt }) => <Time at={createdAt} /> },
-    {
-      title: "Actions",
-      class: "end",
-      cell: (summary) =>
-        isAdmin && (
-          <Deletion
-            workspace={client.workspace(summary.id)}
-            createdAt={summary.createdAt}
-            onDeleted={(removal) => {
-              setCommand(removal?.kubectl ?? command);
-              listing.reload();
-            }}
-          />
-        ),
-    },
+    { title: "Actions", class: "end", cell: (summary) => isAdmin && actionsOf(summary) },
   ];
+  const live = listing.data?.rows.filter(({ id }) => !deleting.some((summary) => summary.id === id)) ?? [];
+  const rows = isAdmin ? [...deleting, ...live] : live;
   return (
     <Page
       title="Workspaces"
@@ -59,7 +69,7 @@ export function Workspaces({ client, session }: { client: Edgepool; session: Ses
         </Notice>
       )}
       <Await loaded={listing}>
-        {({ rows, hasMore }) => (
+        {({ hasMore }) => (
           <>
             <Card flush>
               {rows.length > 0 ? (
