@@ -71,6 +71,12 @@ export async function checkPage(page: Page, name: string): Promise<void> {
   await screenshot("phone");
   const width = await page.evaluate(() => document.documentElement.scrollWidth);
   assert.ok(width <= PHONE.width, `${name} is ${width} px wide on a phone`);
+  const cutOff = await page
+    .locator(".scroll")
+    .evaluateAll((tables) =>
+      tables.filter((table) => table.scrollWidth > table.clientWidth).map((table) => table.ariaLabel),
+    );
+  assert.deepEqual(cutOff, [], `${name} has tables that are too wide for a phone`);
   await page.setViewportSize(DESKTOP);
 }
 

@@ -50,6 +50,8 @@ export function workspaceTests(deployment: Deployment): void {
     await page.keyboard.press("Enter");
     await see(page, "Connect a pool");
 
+    await follow(page, "Drain");
+    await page.getByRole("link", { name: "Connect a pool" }).waitFor();
     await follow(page, "Runs");
     await press(page, "Run a command");
     await page.keyboard.type("true");

@@ -10,6 +10,7 @@ import { Button } from "../ui/button.tsx";
 import { Confirm } from "../ui/dialog.tsx";
 import { Await, Empty, Failure, Notice } from "../ui/feedback.tsx";
 import { Card, Page, Time } from "../ui/layout.tsx";
+import { NoPool } from "./pool/no-pool.tsx";
 import { runsLink, WITH_SLOT } from "./runs/filter.ts";
 import { RunTable } from "./runs/table.tsx";
 
@@ -18,11 +19,12 @@ const REFRESH_MS = 2000;
 export function DrainPage({ workspace }: { workspace: Workspace }) {
   const { may } = useRights();
   const read = async (signal: AbortSignal) => {
-    const [drain, { runs }] = await Promise.all([
+    const [{ connection }, drain, { runs }] = await Promise.all([
+      workspace.getConnection({ signal }),
       workspace.getDrain({ signal }),
       workspace.listRuns({ phase: WITH_SLOT }, { signal }),
     ]);
-    return { drain, runs };
+    return { hasPool: connection !== null, drain, runs };
   };
   const loaded = useLoad(read, [], () => REFRESH_MS);
   const ending = useAction(() => ({ title: "End the drain", link: href(workspace.id, "drain") }));
@@ -36,23 +38,27 @@ export function DrainPage({ workspace }: { workspace: Workspace }) {
       End the drain
     </Button>
   ) : (
-    <Confirm verb="Drain" subject="the pool" onConfirm={() => workspace.drain().then(loaded.reload)}>
-      No new pod starts, and the warm ones are deleted. Live runs go on, and new ones queue.
-    </Confirm>
+    loaded.data?.hasPool && (
+      <Confirm verb="Drain" subject="the pool" onConfirm={() => workspace.drain().then(loaded.reload)}>
+        No new pod starts, and the warm ones are deleted. Live runs go on, and new ones queue.
+      </Confirm>
+    )
   );
   const allRuns = <a href={runsLink(workspace.id, { phase: WITH_SLOT })}>All of them</a>;
   return (
     <Page
       title="Drain"
       lead="Empty the pool before work on its cluster, without interrupting jobs."
-      actions={may.manage && loaded.data && action}
+      actions={may.manage && action}
     >
       {ending.error !== undefined && <Failure error={ending.error} />}
       <Await loaded={loaded}>
-        {({ drain, runs }) => (
+        {({ hasPool, drain, runs }) => (
           <>
             {drain.draining ? (
               <DrainNotice drain={drain}>An idle run keeps its pod until it times out or is released.</DrainNotice>
+            ) : !hasPool ? (
+              <NoPool workspaceId={workspace.id} />
             ) : (
               <Notice tone="good" title="The pool takes new runs">
                 It has {plural(drain.remaining, "pod")}, with {plural(drain.jobs, "unfinished job")}.

@@ -111,6 +111,10 @@ export function Await<T>({ loaded, children }: { loaded: Loaded<T>; children: (d
   );
 }
 
+export function withoutRepeats<T extends { message: string }>(messages: T[] = [], shown: { message: string }[] = []) {
+  return messages.filter(({ message }) => !shown.some((other) => other.message === message));
+}
+
 export function WarningList({ messages = [] }: { messages?: { message: string }[] }) {
   return (
     <>

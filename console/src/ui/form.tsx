@@ -31,6 +31,8 @@ export function Form({ action, onSubmit, buttons, children }: FormProps) {
     const first = form.current?.querySelector<HTMLElement>("[aria-invalid=true]");
     first?.closest("details")?.setAttribute("open", "");
     first?.focus();
+    // An error without a field is above the buttons, which may be out of view.
+    if (!first && error !== undefined) form.current?.lastElementChild?.scrollIntoView({ block: "nearest" });
   }, [fields]);
 
   const issues = issuesOf(error);

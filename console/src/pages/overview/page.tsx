@@ -4,9 +4,10 @@ import { plural } from "../../lib/format.ts";
 import { useLoad } from "../../lib/hooks.ts";
 import { useRights } from "../../lib/rights.ts";
 import { href } from "../../lib/route.ts";
-import { Await, Empty, Notice } from "../../ui/feedback.tsx";
+import { Await, Notice } from "../../ui/feedback.tsx";
 import { Card, Page } from "../../ui/layout.tsx";
 import { DrainNotice } from "../drain.tsx";
+import { NoPool } from "../pool/no-pool.tsx";
 import { runsLink } from "../runs/filter.ts";
 import { RunTable } from "../runs/table.tsx";
 import { RunCommand } from "../runs/new-job.tsx";
@@ -71,7 +72,6 @@ export function Overview({ workspace }: { workspace: Workspace }) {
 }
 
 function PoolSummary({ workspaceId, pool: { stats, connection } }: { workspaceId: string; pool: Pool }) {
-  const { may } = useRights();
   return (
     <>
       {stats.drain && (
@@ -95,20 +95,7 @@ function PoolSummary({ workspaceId, pool: { stats, connection } }: { workspaceId
           </div>
         </>
       ) : (
-        <Card flush>
-          <Empty
-            title="No pool is connected"
-            action={
-              may.manage && (
-                <a class="button primary" href={href(workspaceId, "pool")}>
-                  Connect a pool
-                </a>
-              )
-            }
-          >
-            Give this workspace a cluster, and each run gets a pod in it.
-          </Empty>
-        </Card>
+        <NoPool workspaceId={workspaceId} />
       )}
     </>
   );

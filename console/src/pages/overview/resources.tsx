@@ -8,18 +8,31 @@ const STATE_TONES = { available: "good", degraded: "warn", unavailable: "bad" } 
 
 const COLUMNS: Column<Resource>[] = [
   { title: "Resource", class: "wrap", cell: ({ resourceId }) => <strong>{resourceId}</strong> },
-  { title: "Model", class: "wrap wide-only", cell: ({ backend, model }) => `${backend} / ${model}` },
-  { title: "State", cell: ({ state }) => <Badge tone={STATE_TONES[state]}>{sentence(state)}</Badge> },
+  { title: "Model", class: "wrap", cell: ({ backend, model }) => `${backend} / ${model}` },
+  {
+    title: "State",
+    cell: ({ state }) => (
+      <span>
+        <Badge tone={STATE_TONES[state]}>{sentence(state)}</Badge>
+      </span>
+    ),
+  },
   { title: "Slots", cell: ({ busySlots, capacity }) => `${busySlots} of ${capacity}` },
   { title: "Waiting", cell: ({ queueDepth }) => queueDepth },
-  { title: "Completed", class: "wide-only", cell: ({ completedCount }) => completedCount },
-  { title: "Failed", class: "wide-only", cell: ({ failedCount }) => failedCount },
+  { title: "Completed", cell: ({ completedCount }) => completedCount },
+  { title: "Failed", cell: ({ failedCount }) => failedCount },
 ];
 
 export function Resources({ resources }: { resources: Resource[] }) {
   return (
     <Card title="Admission resources" flush>
-      <Table label="Admission resources" columns={COLUMNS} rows={resources} rowKey={({ resourceId }) => resourceId} />
+      <Table
+        stacks
+        label="Admission resources"
+        columns={COLUMNS}
+        rows={resources}
+        rowKey={({ resourceId }) => resourceId}
+      />
     </Card>
   );
 }

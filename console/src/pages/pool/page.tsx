@@ -5,10 +5,11 @@ import { useLoad } from "../../lib/hooks.ts";
 import { useRights } from "../../lib/rights.ts";
 import { Button } from "../../ui/button.tsx";
 import { Confirm } from "../../ui/dialog.tsx";
-import { Await, Empty, WarningList } from "../../ui/feedback.tsx";
+import { Await, WarningList } from "../../ui/feedback.tsx";
 import { Card, Page } from "../../ui/layout.tsx";
 import { RunCommand } from "../runs/new-job.tsx";
 import { Editor, type Saved } from "./editor.tsx";
+import { NoPool } from "./no-pool.tsx";
 import { Rotate } from "./rotate.tsx";
 import { SetUpReport } from "./set-up-report.tsx";
 import { StoredTest } from "./stored-test.tsx";
@@ -66,9 +67,7 @@ export function Pool({ workspace }: { workspace: Workspace }) {
               onWritten={onWritten}
             />
           ) : (
-            <Card flush>
-              <Empty title="No pool is connected">Ask this workspace's manager to connect one.</Empty>
-            </Card>
+            <NoPool workspaceId={workspace.id} />
           )
         }
       </Await>
@@ -88,9 +87,10 @@ interface ConnectedProps {
 function Connected({ workspace, connection, saved, onEdit, onWritten }: ConnectedProps) {
   const { may } = useRights();
   const disconnect = () => workspace.disconnect({ ifMatch: connection.etag }).then(() => onWritten());
+  const { notices = [] } = saved?.connection ?? connection;
   return (
     <>
-      <WarningList messages={(saved?.connection ?? connection).notices} />
+      <WarningList messages={notices} />
       {saved?.applied && <SetUpReport results={saved.applied} />}
       <div class={may.manage ? "split aside-first" : "stack"}>
         <Card title="Connection">
@@ -115,6 +115,7 @@ function Connected({ workspace, connection, saved, onEdit, onWritten }: Connecte
             workspace={workspace}
             hasPods={connection.kind !== "manifest"}
             startsAtOnce={!!saved}
+            shownNotices={notices}
           />
         )}
       </div>

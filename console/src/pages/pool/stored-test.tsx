@@ -3,19 +3,19 @@ import { useEffect, useState } from "preact/hooks";
 
 import { useAction } from "../../lib/action.ts";
 import { Button } from "../../ui/button.tsx";
-import { Empty, Failure } from "../../ui/feedback.tsx";
+import { Empty, Failure, withoutRepeats } from "../../ui/feedback.tsx";
 import { Card } from "../../ui/layout.tsx";
 import { Checklist } from "./checklist.tsx";
 
-export function StoredTest({
-  workspace,
-  hasPods,
-  startsAtOnce,
-}: {
+interface Props {
   workspace: Workspace;
   hasPods: boolean;
   startsAtOnce: boolean;
-}) {
+  /** The page has these already, so the result leaves them out. */
+  shownNotices: { message: string }[];
+}
+
+export function StoredTest({ workspace, hasPods, startsAtOnce, shownNotices }: Props) {
   const [result, setResult] = useState<TestResult>();
   const action = useAction();
   const test = (name: "plain" | "probe") =>
@@ -46,7 +46,7 @@ export function StoredTest({
           <Failure error={action.error} />
         </div>
       ) : result ? (
-        <Checklist result={result} />
+        <Checklist result={{ ...result, notices: withoutRepeats(result.notices, shownNotices) }} />
       ) : (
         <Empty title={action.busy ? "Testing…" : "Not tested on this visit"}>
           The test checks the route, the credentials and each permission that jobs need.

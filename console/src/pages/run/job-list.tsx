@@ -73,7 +73,9 @@ export function JobList({
         {rows.length > 0 ? (
           rows
         ) : (
-          <Empty title="No jobs">A sandbox, or a run that was opened for its files, starts without one.</Empty>
+          <Empty title="No jobs">
+            This run was opened without one. Commands from E2B's SDKs are not jobs, and their output is not saved.
+          </Empty>
         )}
       </Card>
     </>

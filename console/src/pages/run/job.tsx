@@ -5,7 +5,7 @@ import stripAnsi from "strip-ansi";
 import { commandLine, sentence } from "../../lib/format.ts";
 import { useLoad } from "../../lib/hooks.ts";
 import { Snippet } from "../../ui/button.tsx";
-import { Await, Notice, WarningList } from "../../ui/feedback.tsx";
+import { Await, Notice, WarningList, withoutRepeats } from "../../ui/feedback.tsx";
 import { WaitingNotice } from "../runs/status.tsx";
 import { Output } from "./output/index.ts";
 import { jobOutput } from "./output/sources.ts";
@@ -22,7 +22,7 @@ export function JobDetail({ workspace, run, job, logLink }: Props) {
   const { jobId, state, waiting, acceptedAt, failure, error, edgepool } = job;
   const hasStarted = acceptedAt !== undefined;
   // The run's own notices are above its tabs.
-  const notices = edgepool?.notices.filter(({ message }) => !run.notices?.some((own) => own.message === message));
+  const notices = withoutRepeats(edgepool?.notices, run.notices);
   return (
     <div class="stack">
       {waiting && <WaitingNotice waiting={waiting} />}
@@ -82,9 +82,9 @@ function Result({ workspace, jobId }: { workspace: Workspace; jobId: string }) {
   );
 }
 
-export function FailureNotice({ failure: { reason, message, exitCode, retryable } }: { failure: Failure }) {
+export function FailureNotice({ failure: { reason, message, retryable } }: { failure: Failure }) {
   return (
-    <Notice tone="bad" title={exitCode === undefined ? reason : `${reason}, exit code ${exitCode}`}>
+    <Notice tone="bad" title={reason}>
       <span class="prose">{sentence(message)}</span>
       {retryable && <span class="small">A new job is safe to send, and may succeed.</span>}
     </Notice>

@@ -8,9 +8,9 @@ import { readPages } from "../../lib/paged.ts";
 import { useRights } from "../../lib/rights.ts";
 import { href, withQuery } from "../../lib/route.ts";
 import { Await, WarningList } from "../../ui/feedback.tsx";
-import { Facts, Page, Tabs, Time } from "../../ui/layout.tsx";
+import { Badge, Facts, Page, Tabs, Time } from "../../ui/layout.tsx";
 import { EventList } from "../events/list.tsx";
-import { hasFailed, PhaseBadge, StateBadge, WaitingNotice } from "../runs/status.tsx";
+import { hasFailed, isSandbox, PhaseBadge, StateBadge, WaitingNotice } from "../runs/status.tsx";
 import { Caller, Labels } from "../runs/table.tsx";
 import { RunActions } from "./actions.tsx";
 import { InPod, POD_TABS } from "./in-pod.tsx";
@@ -64,6 +64,7 @@ export function RunPage(props: Props) {
   const badges = run && (
     <>
       <PhaseBadge phase={run.phase} />
+      {isSandbox(run) && <Badge tone="plain">E2B sandbox</Badge>}
       {run.outcome && <StateBadge state={run.outcome} />}
     </>
   );

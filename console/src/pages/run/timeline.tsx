@@ -4,7 +4,7 @@ import { duration } from "../../lib/format.ts";
 import { useNow } from "../../lib/hooks.ts";
 import { STATE_TONES } from "../runs/status.tsx";
 
-/** The steps of one job. If its pod already existed, "Placed" has the same time as "Queued". */
+/** The steps of one job. If its pod already existed, "Got a node" has the same time as "Queued". */
 export function Timeline({ job, run }: { job: Run["jobs"][number]; run: Run }) {
   const now = useNow();
   const { createdAt, acceptedAt, endedAt } = job;
@@ -15,7 +15,7 @@ export function Timeline({ job, run }: { job: Run["jobs"][number]; run: Run }) {
       : acceptedAt;
   const steps = [
     { name: "Queued", at: createdAt },
-    ...(run.pods.length > 0 ? [{ name: "Placed", at: placedAt }] : []),
+    ...(run.pods.length > 0 ? [{ name: "Got a node", at: placedAt }] : []),
     { name: "Started", at: acceptedAt },
     { name: "Ended", at: endedAt },
   ];

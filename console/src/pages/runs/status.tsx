@@ -50,6 +50,11 @@ export function livePods({ pods }: Run): Pod[] {
   return pods.filter(({ stage, failure }) => !failure && stage !== "Deleting" && stage !== "Gone");
 }
 
+/** Only a live sandbox has a deadline. A paused or released one looks like any other run. */
+export function isSandbox({ expiresAt }: Run): boolean {
+  return expiresAt !== undefined;
+}
+
 export function hasLostFiles({ phase }: Run): boolean {
   return phase === "Lost" || phase === "Terminating" || phase === "Released";
 }

@@ -6,7 +6,7 @@ import { href } from "../../lib/route.ts";
 import { Time } from "../../ui/layout.tsx";
 import { Table, type Column } from "../../ui/table.tsx";
 import { runsLink, type Filter } from "./filter.ts";
-import { hasFailed, OutcomeBadge, PhaseBadge, waitingFor } from "./status.tsx";
+import { hasFailed, isSandbox, OutcomeBadge, PhaseBadge, waitingFor } from "./status.tsx";
 
 interface Props {
   workspaceId: string;
@@ -55,5 +55,7 @@ export function Caller({ workspaceId, filter, run }: Props & { run: Run }) {
 
 function noteOn(run: Run): string {
   const waiting = run.waiting ?? run.jobs.at(-1)?.waiting;
-  return waiting ? waitingFor(waiting) : sentence((run.jobs.findLast(hasFailed) ?? run.jobs.at(-1))?.error ?? "");
+  if (waiting) return waitingFor(waiting);
+  const error = (run.jobs.findLast(hasFailed) ?? run.jobs.at(-1))?.error;
+  return sentence(error ?? (isSandbox(run) ? "E2B sandbox" : ""));
 }

@@ -70,7 +70,7 @@ export function LimitFields({ bind }: { bind: Bind }) {
           name="maxPriority"
           label="Highest priority"
           optional
-          hint="From -10000 to 10000. It caps boosts too."
+          hint="From -10000 to 10000."
           {...bind("maxPriority")}
         />
         <TextField
