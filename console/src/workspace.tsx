@@ -43,9 +43,9 @@ const SECTIONS: Section[] = [
 const NEEDED: Record<Permission, string> = {
   readRuns: "the scope read or dispatch",
   readEvents: "the scope read",
-  readPool: "the scope read, and no pin to a run",
+  readPool: "the scope read that is not limited to one run",
   dispatch: "the scope dispatch",
-  createSandboxes: "the scope dispatch, and no pin to a run",
+  createSandboxes: "the scope dispatch that is not limited to one run",
   manage: "the scope manage",
 };
 

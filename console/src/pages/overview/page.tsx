@@ -54,7 +54,7 @@ export function Overview({ workspace }: { workspace: Workspace }) {
             ) : (
               <Notice tone="plain" title="Your token shows runs only">
                 <span>
-                  The pool and its figures need a token with the scope <code>read</code> that is not pinned to a run.
+                  The pool and its figures need a token with the scope <code>read</code> that is not limited to one run.
                 </span>
               </Notice>
             )}

@@ -45,7 +45,7 @@ export function NewToken({ workspace, onCreated, onClose }: Props) {
       <ScopeFields scopes={scopes} onChange={setScopes} />
       <LimitFields bind={bind} />
       <details>
-        <summary>Pin it to one run or execution</summary>
+        <summary>Limit it to one run or execution</summary>
         <div class="fields">
           <TextField
             name="runId"
