@@ -74,7 +74,7 @@ pub struct Failure {
     /// Stable, such as `OOMKilled` or `QueueTimeout`. A kubelet's own reasons pass through, so the set is open.
     reason: String,
     message: String,
-    /// Whether it is safe, and may help, to send the same spec again under a new job id.
+    /// Whether the same spec may succeed under a new job id. This job may have done part of its work.
     retryable: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     exit_code: Option<i32>,

@@ -2085,7 +2085,7 @@ export interface components {
             message: string;
             /** @description Stable, such as `OOMKilled` or `QueueTimeout`. A kubelet's own reasons pass through, so the set is open. */
             reason: string;
-            /** @description Whether it is safe, and may help, to send the same spec again under a new job id. */
+            /** @description Whether the same spec may succeed under a new job id. This job may have done part of its work. */
             retryable: boolean;
         };
         /**

@@ -86,7 +86,7 @@ export function FailureNotice({ failure: { reason, message, retryable } }: { fai
   return (
     <Notice tone="bad" title={reason}>
       <span class="prose">{sentence(message)}</span>
-      {retryable && <span class="small">A new job is safe to send, and may succeed.</span>}
+      {retryable && <span class="small">A new job may succeed, if the command is safe to repeat.</span>}
     </Notice>
   );
 }

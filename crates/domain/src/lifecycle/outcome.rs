@@ -11,7 +11,7 @@ pub struct Failure {
     /// Stable, such as `OOMKilled` or `QueueTimeout`. `docs/failures.md` lists them.
     pub reason: String,
     pub message: String,
-    /// Whether a new job with the same spec may succeed, and is safe to send.
+    /// Whether a new job with the same spec may succeed.
     pub retryable: bool,
     pub exit_code: Option<i32>,
     /// The end of the log of the container that failed.
