@@ -98,7 +98,9 @@ describe("the package", { timeout: 600_000, concurrency: 4 }, () => {
     cleanup.add(() => kubectl(["delete", "namespace", namespace, "--ignore-not-found", "--wait=false"]));
     const connect = ["connect", "--image", HARNESS_IMAGE, "--namespace", namespace];
     assert.match((await edgepool(1, connect)).stderr, /Add --setup/);
-    await edgepool(1, [...connect, "--setup", "--server", "https://127.0.0.1:1"]);
+    const { stderr } = await edgepool(1, [...connect, "--setup", "--server", "https://127.0.0.1:1"]);
+    assert.match(stderr, /loopback address/);
+    assert.doesNotMatch(stderr, /client certificate/);
     await kubectl(["wait", `--namespace=${namespace}`, "serviceaccount/default", "--for=create"]);
     await kubectl(["wait", `--namespace=${namespace}`, "resourcequota", "--all", "--for=jsonpath={.status.hard.pods}"]);
     assert.match((await edgepool(0, [...connect, "--setup"])).stdout, /^ok +reach: .*\nok +identity/);

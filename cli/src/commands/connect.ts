@@ -20,6 +20,9 @@ const OPTIONS = {
 };
 type Values = ReturnType<typeof parse<typeof OPTIONS>>["values"];
 
+/** These problems of a kubeconfig never matter here, as the Worker is given a token of its own. */
+const ABOUT_USER = ["exec_plugin", "client_certificate", "no_token"];
+
 export const connect: Command = {
   summary: "Connect the workspace to the cluster of a kubeconfig context, if it passes the test",
   help: `[--image IMAGE] [OPTIONS]
@@ -88,9 +91,9 @@ token, a missing workspace is created.`,
     const lines = [checklist(test), ...(changes ? [describeChanges(changes)] : [])];
     print(values.json, { test, connection, problems, changes }, lines.join("\n\n"));
     noteNotices(test.notices, connection?.notices);
-    // If the cluster answered, the problems with the kubeconfig's own address and user did not cause the failure.
+    // If the cluster answered, the problems with the kubeconfig's address did not cause the failure.
     const isReached = test.checks.some(({ name, ok }) => name === "reach" && ok);
-    const causes = problems.filter(({ code }) => !isReached || code === "assumed_role");
+    const causes = problems.filter(({ code }) => code === "assumed_role" || !(isReached || ABOUT_USER.includes(code)));
     if (!connection) for (const { message, remedy } of causes) note(`${message}\n  ${remedy}`);
     note(connection ? `connected ${pool.id} to ${connection.baseUrl}` : "the test failed, so nothing was registered");
     return connection ? 0 : 1;
