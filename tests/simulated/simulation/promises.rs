@@ -101,7 +101,9 @@ impl History<'_> {
         let shown_at = self.cluster.pods_of(id).first().and_then(|pod| self.cluster.pod(*pod).end_shown_at);
         if let Some(shown_at) = shown_at.filter(|_| self.mix.is_reliable() && !self.mix.has_restarts) {
             let delay = time(&view["endedAt"]).since(shown_at);
-            promise!("a death is reported within 5 s", delay <= secs(5), "{id} ended {delay:?} after it was shown");
+            // Without a watch, the 3 s between lists come on top of the 2 s that an eviction's report may take.
+            let limit = secs(if self.mix.lacks_watch_verb { 7 } else { 5 });
+            promise!("a death is reported promptly", delay <= limit, "{id} ended {delay:?} after it was shown");
         }
         if self.mix.backend != Backend::ManifestPool {
             self.check_reads(id, &view);
@@ -144,7 +146,7 @@ impl History<'_> {
             let is_final = call.reported != Some("done") || view["state"] == "done";
             promise!(
                 "what a harness told us is kept",
-                (is_kept && is_final) || !is_in_time,
+                (is_kept && is_final) || !is_in_time || self.ended_as_pod_was_lost(call),
                 "{call:?} is not in {view}"
             );
         }
@@ -157,6 +159,13 @@ impl History<'_> {
             let gap = times.windows(2).map(|pair| pair[1].since(pair[0])).max();
             promise!("a running job is read every 30 s", gap <= Some(secs(30)), "{id} was not read for {gap:?}");
         }
+    }
+
+    /// A pod's loss cancels its reads, including one whose answer arrives in the same millisecond.
+    fn ended_as_pod_was_lost(&self, call: &Call) -> bool {
+        let is_loss =
+            |line: &&Value| line["pod"] == call.pod && line["stage"] == "Deleting" && line["reason"].is_string();
+        self.machine.logs().iter().find(is_loss).is_some_and(|line| Some(time(&line["loggedAt"])) == call.closed_at)
     }
 
     fn check_pods(&self) {
