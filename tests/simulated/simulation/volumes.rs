@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::history::History;
 use super::transcript::{Purpose, promise};
 use super::{Counts, count};
-use crate::cluster::{Claim, NAMESPACE, Pod, State, URL};
+use crate::cluster::{Claim, NAMESPACE, Pod, State, URL, Verb};
 use crate::machine::secs;
 
 pub const MAX_PAUSED: u64 = 60;
@@ -130,10 +130,12 @@ impl History<'_> {
             record.run == run && record.body["options"]["releaseWhenDone"] == true && has_ended
         });
         let last_start = pod.harness.jobs.values().map(|job| job.started_at).max()?;
+        // A slow send may start its job after the pause has begun.
+        let last_send = state.calls.iter().rfind(|call| call.verb == Verb::Send && call.pod == pod.name)?.at;
         if is_asked || is_done {
             return Some("claim deleted: released");
         }
-        (last_start + secs(MAX_PAUSED) <= at).then_some("claim deleted: expired")
+        (last_start.min(last_send) + secs(MAX_PAUSED) <= at).then_some("claim deleted: expired")
     }
 }
 
