@@ -240,6 +240,7 @@ impl History<'_> {
         if self.connection.namespace.is_none() {
             return;
         }
+        self.machine.cancel_restart();
         self.cluster.state().pods.iter_mut().for_each(|pod| pod.harness.behaviour = HarnessBehaviour::Normal);
         let body = json!({"jobId": "job/last", "spec": {"seconds": 0}, "options": {"releaseWhenDone": true}});
         self.ask_until_answered("POST", "/jobs", &body);
