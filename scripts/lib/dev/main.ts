@@ -9,6 +9,7 @@ import { parseArgs, parseEnv } from "node:util";
 import { Edgepool, execResult, type Workspace } from "#client";
 
 import { writeArchive } from "../../../cli/src/commands/image.ts";
+import { shellQuoted } from "../../../cli/src/output.ts";
 import { loadImage } from "./cluster.ts";
 import { clusterPool, localHarnessPool } from "./pools.ts";
 import { Cleanup, ROOT, temporaryFolder } from "./process.ts";
@@ -70,11 +71,10 @@ async function loadBuiltinHarness(cleanup: Cleanup, url: string): Promise<void> 
 
 /** The shell gets this Node.js too, which may be the one in the cache. */
 async function writeShellSetUp(cleanup: Cleanup, url: string, token: string): Promise<void> {
-  const quoted = (text: string) => `'${text.replaceAll("'", "'\\''")}'`;
   const bin = await temporaryFolder(cleanup);
   await symlink(join(ROOT, "cli.js"), join(bin, "edgepool"));
   await symlink(process.execPath, join(bin, "node"));
-  const script = `export URL=${url} TOKEN=${quoted(token)} PATH=${quoted(bin)}:"$PATH"
+  const script = `export URL=${url} TOKEN=${shellQuoted(token)} PATH=${shellQuoted(bin)}:"$PATH"
 export EDGEPOOL_URL="$URL" EDGEPOOL_TOKEN="$TOKEN" EDGEPOOL_WORKSPACE=${WORKSPACE}
 `;
   await mkdir(join(ROOT, ".local"), { recursive: true });
