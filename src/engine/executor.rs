@@ -6,7 +6,7 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::rc::Rc;
 
-use domain::lifecycle::{CallFailure, Effect, EffectRequest, EffectResult, RunnerId, WaitOn};
+use domain::lifecycle::{CallFailure, Effect, EffectRequest, EffectResult, QueuedCall, RunnerId, WaitOn};
 use futures_channel::oneshot;
 use host::{Host, Task};
 
@@ -17,7 +17,7 @@ use super::{Connection, Input, Inputs};
 pub struct EffectId([u8; 8]);
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Priority {
+enum Priority {
     Apiserver,
     /// Sends, stops, health checks and releases.
     Command,
@@ -111,10 +111,10 @@ impl Executor {
         }
     }
 
-    /// That of the runner's effect, if it has one that has not started yet.
-    pub fn waiting_priority(&self, runner: RunnerId) -> Option<Priority> {
-        let entry = self.effects.get(self.by_runner.get(&runner)?)?;
-        entry.task.is_none().then_some(entry.priority)
+    /// The runner's effect, if it has one that has not started yet.
+    pub fn queued_call(&self, runner: RunnerId) -> Option<QueuedCall> {
+        let entry = self.effects.get(self.by_runner.get(&runner)?).filter(|entry| entry.task.is_none())?;
+        Some(if entry.priority == Priority::IdlePoll { QueuedCall::IdlePoll } else { QueuedCall::Other })
     }
 
     /// `None` for an effect that was cancelled, whose results must be dropped.

@@ -14,7 +14,7 @@ use host::{Host, Log};
 
 use super::channels::Channels;
 use super::connections::Connections;
-use super::executor::{Executor, Priority};
+use super::executor::Executor;
 use super::live_runs::{Change, Committed, LiveRuns};
 use super::outputs::Outputs;
 use super::scheduler::Scheduler;
@@ -162,13 +162,11 @@ impl State {
         for runner in change.after.run_mut().into_iter().flat_map(|run| &mut run.runners) {
             let id = RunnerId { owner: number, runner: runner.number };
             runner.has_unsaved_output = self.outputs.has_unsaved(id);
+            runner.queued_call = self.executor.queued_call(id);
             match &mut runner.placement {
                 Placement::Queue(place) => place.reason = self.scheduler.reason(runner.share.as_ref(), &self.live),
                 Placement::Pod(pod) => pod.tracking.has_channel = self.channels.is_open(&pod.name),
                 Placement::ManifestPool(_) => {}
-            }
-            if let Some(priority) = self.executor.waiting_priority(id) {
-                runner.displace_poll(priority == Priority::IdlePoll, change.step.now);
             }
         }
         change.after.reconcile(&mut change.step);

@@ -29,6 +29,20 @@ fn a_send_and_a_stop_wait_for_no_poll_that_has_not_left() {
 }
 
 #[test]
+fn a_timeout_stops_a_job_whose_poll_is_waiting_its_turn() {
+    let world = World::with(&json!({"maxRuns": 301}));
+    world.submit_all(&(0..300).map(|number| format!("job-{number}")).collect::<Vec<_>>());
+    world.start("limited", &json!({"options": {"timeoutSeconds": 80}}));
+    let due = world.now() + secs(80);
+    world.pass(secs(20));
+    // A poll now waits about 100 s for a connection.
+    world.cluster.state().latency = millis(500);
+    world.pass(secs(180));
+    let delay = world.cluster.calls(Verb::Stop)[0].at.since(due);
+    assert!(delay <= secs(1), "{delay:?}");
+}
+
+#[test]
 fn a_warm_pod_is_not_blamed_for_the_time_that_its_health_check_waits_its_turn() {
     let world = World::with(&json!({"maxRuns": 100, "warmPool": [{"size": 50}]}));
     world.pass(secs(60));

@@ -40,7 +40,7 @@ pub use pod_name::pod_name;
 pub use pool_slot::{PoolSlot, SlotStage};
 pub use report::{EntryList, Report};
 pub use run::{Phase, Run};
-pub use runner::Runner;
+pub use runner::{QueuedCall, Runner};
 pub use sandbox::Sandbox;
 pub use spec::{DEFAULT_IMAGE, PodVariant, RunnerSpec, Timeouts};
 pub use step::{Attachment, Step};

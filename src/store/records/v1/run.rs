@@ -291,6 +291,7 @@ impl From<Pod> for live::Runner {
             is_retired: pod.is_retired,
             is_opened: false,
             has_unsaved_output: false,
+            queued_call: None,
             jobs: Vec::new(),
         }
     }

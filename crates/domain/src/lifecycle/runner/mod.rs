@@ -17,6 +17,14 @@ use crate::event::EventKind;
 use crate::ids::JobId;
 use crate::token::Share;
 
+/// A call that still waits for its turn, and so can give way to another.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum QueuedCall {
+    /// A poll that no request was waiting for when it was queued.
+    IdlePoll,
+    Other,
+}
+
 #[derive(Clone, Debug)]
 pub struct Runner {
     /// Its place in its run, from 1.
@@ -33,6 +41,8 @@ pub struct Runner {
     pub is_opened: bool,
     /// Some of its jobs' output is not saved yet. The engine sets this before each change, and it is not stored.
     pub has_unsaved_output: bool,
+    /// The engine sets this before each change too.
+    pub queued_call: Option<QueuedCall>,
     pub jobs: Vec<Job>,
 }
 
@@ -52,6 +62,7 @@ impl Runner {
             is_retired: false,
             is_opened: false,
             has_unsaved_output: false,
+            queued_call: None,
             jobs: Vec::new(),
         }
     }

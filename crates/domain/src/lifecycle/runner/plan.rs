@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::Runner;
+use super::{QueuedCall, Runner};
 use crate::lifecycle::{Calls, Delivery, Effect, EffectRequest, Job, Placement, StageName, Step};
 use crate::time::Timestamp;
 
@@ -24,6 +24,7 @@ impl Runner {
     }
 
     pub(in crate::lifecycle) fn start_effect(&mut self, step: &mut Step) {
+        self.displace_poll(step.now);
         let has_channel = self.placement.pod().is_some_and(|pod| pod.tracking.has_channel);
         self.jobs.iter_mut().for_each(|job| job.polling.is_followed &= has_channel);
         let Some((_, effect)) = self.next_effect(step.now).filter(|(at, _)| *at <= step.now) else { return };
@@ -41,14 +42,12 @@ impl Runner {
         self.jobs.iter().any(|job| job.polling.watched_until > now || job.polling.wanted_at.is_some())
     }
 
-    /// Cancels the poll in flight if a send or a stop is due, or a request now waits for what was an idle poll. Call
-    /// this only for a poll that has not left.
-    pub fn displace_poll(&mut self, is_idle_poll: bool, now: Timestamp) {
-        let Some(calls) = self.placement.calls().filter(|it| matches!(it.in_flight, Some(Effect::PollJob(_)))) else {
-            return;
-        };
+    /// Cancels a poll that has not left if a send or a stop is due, or a request now waits for what was an idle poll.
+    fn displace_poll(&mut self, now: Timestamp) {
+        let calls = self.placement.calls().filter(|calls| calls.in_flight.as_ref().is_some_and(is_poll));
+        let Some((queued, calls)) = self.queued_call.zip(calls) else { return };
         let is_due = self.next_job_effect(calls, now).is_some_and(|(at, it)| at <= now && !is_poll(&it));
-        let is_displaced = is_due || (is_idle_poll && self.is_watched(now));
+        let is_displaced = is_due || (queued == QueuedCall::IdlePoll && self.is_watched(now));
         if let Some(calls) = self.placement.calls_mut().filter(|_| is_displaced) {
             calls.in_flight = None;
         }
