@@ -12,8 +12,8 @@ use serde::Deserialize;
 
 use super::harness::{BYTES, attachment_headers};
 use super::runtime::{Content, Reply, Runtime};
-use super::transfer::{Transfer, has_pod_ended};
-use crate::api::data::messages::{Decision, GrantRequest, Lease, OutputOptions};
+use super::transfer::{Opened, Transfer};
+use crate::api::data::messages::{GrantRequest, Lease, OutputOptions};
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -68,10 +68,6 @@ impl<R: Runtime> Transfer<R> {
         Ok(self.stream(asked, options.is_framed.then_some(job), Some(source), options.follows, &headers))
     }
 
-    pub(super) async fn saved_output(&self, asked: &GrantRequest) -> Result<Reply<R>, Answer> {
-        self.forward(FetchRequest::new(Method::GET, format!("{}?{}", asked.path, asked.query)), None).await
-    }
-
     /// Frames if there is a `job`, and else raw bytes. Without a `source`, it waits for the job to start.
     fn stream(
         self: &Rc<Self>,
@@ -121,15 +117,12 @@ impl<R: Runtime> Transfer<R> {
 
     /// The job's view, and its output once there is any.
     async fn next_change(&self, asked: &GrantRequest) -> Result<(Option<String>, Option<Source<R>>), Answer> {
-        let saved =
-            async || Ok::<_, Answer>((None, Some(Source::Saved(self.body_of(self.saved_output(asked).await?)?))));
-        Ok(match self.ask(asked).await? {
-            Decision::NotStarted { job, .. } => (Some(job), None),
-            Decision::Saved => saved().await?,
-            Decision::Granted(grant) => match self.call_harness(&grant, None).await {
-                Err(refusal) if has_pod_ended(&refusal) => saved().await?,
-                answered => (grant.exchange.into_job(), Some(Source::Harness(grant.lease, self.body_of(answered?)?))),
-            },
+        Ok(match self.open(asked, None).await? {
+            Opened::NotStarted { job, .. } => (Some(job), None),
+            Opened::Saved(reply) => (None, Some(Source::Saved(self.body_of(reply)?))),
+            Opened::Harness(grant, reply) => {
+                (grant.exchange.into_job(), Some(Source::Harness(grant.lease, self.body_of(reply)?)))
+            }
         })
     }
 

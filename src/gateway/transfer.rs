@@ -7,7 +7,7 @@ use futures_channel::oneshot;
 use futures_util::FutureExt;
 use futures_util::future::{Either, select};
 use host::outbound::Answer;
-use host::{Headers, header};
+use host::{FetchRequest, Headers, header};
 use http::Method;
 use protocol::data::{FILE_SIZE_HEADER, PORT_REQUEST_HEADER, QUERY_HEADER};
 use serde_json::Value;
@@ -16,7 +16,7 @@ use super::e2b::credential_header;
 use super::runtime::{Close, Content, Reply, Runtime};
 use super::{harness, port};
 use crate::api::data::DataPath;
-use crate::api::data::messages::{Decision, Exchange, Grant, GrantRequest, Lease};
+use crate::api::data::messages::{Decision, Exchange, Grant, GrantRequest, Lease, OutputOptions};
 use crate::api::e2b::path_of;
 use crate::api::{ApiError, Envelope, HarnessError, Request, Response};
 use crate::config::Settings;
@@ -40,6 +40,17 @@ pub(super) struct Transfer<R> {
     pub headers: Headers,
     /// What the object gets as the caller's `Authorization`.
     pub authorization: Option<String>,
+}
+
+pub(super) enum Opened<R: Runtime> {
+    Harness(Box<Grant>, Reply<R>),
+    /// The output of a job that has not started. `job` is its view.
+    NotStarted {
+        job: String,
+        options: OutputOptions,
+    },
+    /// Output that the workspace has saved.
+    Saved(Reply<R>),
 }
 
 /// Answers a request whose destination is [`super::Destination::Harness`].
@@ -84,20 +95,11 @@ impl<R: Runtime> Transfer<R> {
             is_websocket: self.is_websocket(),
             seen_version: None,
         };
-        let mut grant = match self.ask(&asked).await? {
-            Decision::Granted(grant) => grant,
-            Decision::NotStarted { job, options } => return Ok(self.before_start(asked, job, options)),
-            Decision::Saved => return self.saved_output(&asked).await,
+        let (Grant { lease, exchange, .. }, reply) = match self.open(&asked, body).await? {
+            Opened::Harness(grant, reply) => (*grant, reply),
+            Opened::NotStarted { job, options } => return Ok(self.before_start(asked, job, options)),
+            Opened::Saved(reply) => return Ok(reply),
         };
-        self.add_callers_part(&mut grant);
-        let body = body.filter(|_| grant.method == "POST");
-        let reply = match self.call_harness(&grant, body).await {
-            Err(refusal) if matches!(grant.exchange, Exchange::Output { .. }) && has_pod_ended(&refusal) => {
-                return self.saved_output(&asked).await;
-            }
-            answered => answered?,
-        };
-        let Grant { lease, exchange, .. } = grant;
         match exchange {
             Exchange::Output { job, options } => self.started_output(asked, job, options, lease, reply),
             Exchange::Port { .. } if !self.is_websocket() => self.port_answer(lease, reply),
@@ -108,6 +110,23 @@ impl<R: Runtime> Transfer<R> {
                 self.attachment(lease, reply, harness::BYTES, length)
             }
         }
+    }
+
+    /// Asks the object for a grant, and calls whoever has the answer.
+    pub(super) async fn open(&self, asked: &GrantRequest, body: Option<R::Body>) -> Result<Opened<R>, Answer> {
+        match self.ask(asked).await? {
+            Decision::NotStarted { job, options } => return Ok(Opened::NotStarted { job, options }),
+            Decision::Granted(mut grant) => {
+                self.add_callers_part(&mut grant);
+                match self.call_harness(&grant, body.filter(|_| grant.method == "POST")).await {
+                    Err(refusal) if matches!(grant.exchange, Exchange::Output { .. }) && has_pod_ended(&refusal) => {}
+                    answered => return Ok(Opened::Harness(Box::new(grant), answered?)),
+                }
+            }
+            Decision::Saved => {}
+        }
+        let saved = FetchRequest::new(Method::GET, format!("{}?{}", asked.path, asked.query));
+        self.forward(saved, None).await.map(Opened::Saved)
     }
 
     /// Nothing else of the caller's headers reaches a harness.
@@ -226,7 +245,7 @@ impl<R: Runtime> Transfer<R> {
 }
 
 /// A pod may end between a grant and its harness's answer. A job's output is then the workspace's to serve.
-pub(super) fn has_pod_ended(refusal: &Answer) -> bool {
+fn has_pod_ended(refusal: &Answer) -> bool {
     matches!(reason_of(refusal).as_str(), "run_ended" | "run_lost" | "run_paused")
 }
 
