@@ -109,7 +109,7 @@ impl Removal {
         Ok(())
     }
 
-    /// Waits until no delete has been accepted for 15 s, and then gives up on the pods that are left.
+    /// Waits until no deletion has made progress for 15 s, and then gives up on the pods that are left.
     pub async fn give_up(&self) -> Result<ForcedRemoval, ServiceError> {
         match self.wait_then_abandon().await {
             // A deleted workspace is erased once its last pod is gone.

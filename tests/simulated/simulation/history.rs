@@ -12,7 +12,7 @@ use super::admin::Connection;
 use super::faults::FaultMix;
 use super::operating::Team;
 use super::transcript::{Asked, Purpose, Transcript};
-use crate::cluster::{Cluster, NAMESPACE, PodId};
+use crate::cluster::{Call, Cluster, NAMESPACE, PodId, Verb};
 use crate::machine::{ADMIN_TOKEN, Held, Machine, Reply, SECRETS_KEY, millis, secs};
 use crate::operating::receiver::Receiver;
 
@@ -165,7 +165,7 @@ impl<'a> History<'a> {
 
     fn collect_replies(&mut self) {
         let over: Vec<_> = self.in_flight.extract_if(.., |(_, held)| held.is_over()).collect();
-        for (asked, held) in over {
+        for (mut asked, held) in over {
             let Some(reply) = held.reply() else {
                 self.note(|| format!("caller #{} was cut off", asked.number));
                 continue;
@@ -173,7 +173,21 @@ impl<'a> History<'a> {
             if let Some(trace) = &mut self.trace {
                 trace.push((reply.at, format!("caller #{} <- {} {}", asked.number, reply.status, reply.text)));
             }
+            if asked.line.starts_with("DELETE") && asked.line.contains("force=true") {
+                asked.time_limit += self.last_deletion_before(reply.at).since(asked.at);
+            }
             self.transcript.record(&asked, &reply);
         }
+    }
+
+    /// A forced delete starts its wait again when a delete is accepted, or a pod is found to be gone.
+    fn last_deletion_before(&self, end: Timestamp) -> Timestamp {
+        let is_progress = |call: &&Call| match call.status.filter(|_| call.was_answered) {
+            Some(200) => matches!(call.verb, Verb::Delete | Verb::DeleteClaim),
+            status => status == Some(404),
+        };
+        let state = self.cluster.state();
+        let times = state.calls.iter().filter(is_progress).filter_map(|call| call.closed_at);
+        times.filter(|at| *at <= end).max().unwrap_or_default()
     }
 }
