@@ -28,18 +28,17 @@ for (const [name, encode] of Object.entries(ENCODINGS)) {
   });
 }
 
-test("connect takes the config from the API's request body, and refuses its secrets", async (context) => {
+test("connect takes the config from the API's request body, and says that it ignores its secrets", async (context) => {
   const config = { kind: "kubernetes", kubernetes: { maxRuns: 3 } };
   const files = {
     kubeconfig: "contexts:\n- name: a\n",
-    "body.json": JSON.stringify({ config }),
-    "secret.json": JSON.stringify({ config, secrets: { apiToken: "hunter2" } }),
+    "body.json": JSON.stringify({ config, secrets: { apiToken: "hunter2" } }),
   };
   const { edgepool, seen } = await commandLine(context, CONNECTING, files);
-  assert.match(await edgepool(2, [...CONNECT, "--config", "secret.json"]), /--config takes no secrets/);
-  assert.equal(seen.length, 0);
-  await edgepool(0, [...CONNECT, "--config", "body.json"], { EDGEPOOL_CLUSTER_TOKEN: "token" });
-  assert.partialDeepStrictEqual(seen.at(-1)?.body.config, config);
+  const printed = await edgepool(0, [...CONNECT, "--config", "body.json"], { EDGEPOOL_CLUSTER_TOKEN: "token" });
+  assert.match(printed, /the secrets in --config were ignored/);
+  assert.partialDeepStrictEqual(seen.at(-1)?.body, { config, secrets: { apiToken: "token" } });
+  assert.doesNotMatch(JSON.stringify(seen), /hunter2/);
 });
 
 test("a file that cannot be read is named with the cause, and nothing is sent", async (context) => {

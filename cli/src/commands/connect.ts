@@ -101,10 +101,9 @@ token, a missing workspace is created.`,
 };
 
 async function givenConfig(values: Values): Promise<Sources["given"]> {
-  const file = values.config === undefined ? {} : parseObject(await readText(values.config), values.config);
-  if ("secrets" in file) {
-    throw new UsageError("--config takes no secrets; remove them, and set variables such as EDGEPOOL_CLUSTER_TOKEN");
-  }
+  const { secrets, ...file } =
+    values.config === undefined ? {} : parseObject(await readText(values.config), values.config);
+  if (secrets) note("note: the secrets in --config were ignored. Set variables such as EDGEPOOL_CLUSTER_TOKEN.");
   // The body of the API's own request has the document under `config`.
   const document = isObject(file.config) ? file.config : file;
   const isWholeDocument = typeof document.kind === "string" && Object.hasOwn(document, document.kind);
