@@ -60,6 +60,8 @@ const CASES: Record<"runs" | "jobs", Case[]> = {
     ["Common phase", "phase=Released", PAGE],
     ["Rare phase", "phase=Ready", RARE],
     ["Failed", "outcome=failed", PAGE],
+    ["Done", "outcome=done", PAGE],
+    ["A failure reason that no run has", "reason=Evicted", 0],
     ["Failed, with a common label", "outcome=failed&label=team=web", PAGE],
     ["Failed, with a rare label", "outcome=failed&label=release=v1", RARE],
   ],

@@ -29,12 +29,14 @@ test("events reads every page, and gives each event one line", async (context) =
   const event = { type: "file.deleted", at: 1000, actor: "tok_1", actorName: "ci", runId: "r", data: { path: "a\nb" } };
   const full = json({ events: Array.from({ length: 200 }, (_, id) => ({ id, ...event })), nextCursor: "199" });
   const { edgepool, seen } = await commandLine(context, inTurn(full, json({ events: [{ id: 300, ...event }] })));
-  const lines = (await edgepool(0, ["events", "--type=file", "--type=job", "--since=1h"])).trimEnd().split("\n");
+  const args = ["events", "--type=file", "--type=job", "--since=1h", "--tail=201"];
+  const lines = (await edgepool(0, args)).trimEnd().split("\n");
   assert.deepEqual(
     [lines.length, lines[200]],
     [201, '300  1970-01-01T00:00:01Z  file.deleted  ci  run=r path="a\\nb"'],
   );
   assert.partialDeepStrictEqual(seen[1]?.query, { after: "199", type: "file,job" });
+  assert.deepEqual([seen[0]?.query.tail, seen[1]?.query.tail], ["201", undefined]);
   assert.ok(Math.abs(Date.now() - 3_600_000 - Number(seen[1]?.query.since)) < 60_000);
 });
 

@@ -10,7 +10,7 @@ use super::Response;
 use super::call::{Call, Reply};
 use super::jobs::{MAX_VERSION, wait_time};
 use super::page::{MAX_PAGE, Page};
-use crate::service::events::{EventFilter, Events, StoredEvent, check_types};
+use crate::service::events::{EventFilter, EventPage, Events, StoredEvent, check_types};
 
 #[derive(Serialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema), schemars(rename = "Event"))]
@@ -60,7 +60,8 @@ pub async fn list(events: &Events, call: Call) -> Reply {
         run: query.id("runId")?,
         since: Timestamp(query.number("since", 0..=MAX_VERSION)?.unwrap_or(0).cast_signed()),
     };
-    let page = (after.unwrap_or(0), Page::of(query, MAX_PAGE)?.size());
+    let (tail, limit) = (query.number("tail", 0..=MAX_VERSION)?, Page::of(query, MAX_PAGE)?.size());
+    let page = EventPage { after: after.unwrap_or(0), tail, limit };
     let (found, cursor) = events.list(&call.caller, filter, page, wait_time(&call)?).await?;
     Ok(Response::json(200, &EventList { events: domain::convert::each(found), next_cursor: cursor.to_string() }))
 }

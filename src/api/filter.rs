@@ -1,9 +1,10 @@
 //! The query parameters that filter the lists of runs and jobs.
 
 use domain::input::Invalid;
+use domain::lifecycle::Phase;
 
 use super::call::Query;
-use crate::service::Filter;
+use crate::service::{Filter, RunFilter, RunOutcome};
 
 const MAX_LABELS: usize = 10;
 /// No id is longer.
@@ -20,4 +21,12 @@ pub fn read(query: &Query) -> Result<Filter, Invalid> {
     }
     let creator = query.text("createdBy").map(|creator| creator.trim().to_owned());
     Ok(Filter { run: query.id("runId")?, labels, creator, text: text.map(str::to_owned) })
+}
+
+pub fn read_for_runs(query: &Query) -> Result<RunFilter, Invalid> {
+    Ok(RunFilter {
+        phases: query.some_of("phase", &Phase::ALL, Phase::as_str)?,
+        outcome: query.one_of("outcome", &RunOutcome::ALL, RunOutcome::as_str)?,
+        reason: query.text("reason").map(|reason| reason.trim().to_owned()),
+    })
 }

@@ -89,7 +89,7 @@ struct Persistent {
 #[derive(Clone, Copy, Serialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema), schemars(rename = "RunOutcome"))]
 #[serde(rename_all = "lowercase")]
-pub enum Outcome {
+enum Outcome {
     Failed,
 }
 

@@ -1,12 +1,12 @@
 //! Opening, listing, following, pausing and releasing runs.
 
-use domain::lifecycle::{Phase, Run};
+use domain::lifecycle::Run;
 use serde::Serialize;
 
 use super::call::{Call, Reply};
 use super::jobs::{MAX_VERSION, wait_time};
 use super::page::{DEFAULT_PAGE, Page};
-use super::run_view::{Outcome, RunView};
+use super::run_view::RunView;
 use super::{Response, filter};
 use crate::service::new_run::NewRun;
 use crate::service::runs::{Opened, Runs};
@@ -31,10 +31,9 @@ pub async fn open(runs: &Runs, mut call: Call) -> Reply {
 }
 
 pub fn list(runs: &Runs, call: &Call) -> Reply {
-    let phases = call.query.some_of("phase", &Phase::ALL, Phase::as_str)?;
-    let has_failed = call.query.one_of("outcome", &[Outcome::Failed], |_| "failed")?.is_some();
-    let (filter, page) = (filter::read(&call.query)?, Page::of(&call.query, DEFAULT_PAGE)?);
-    let mut found = runs.list(&call.caller, filter, (&phases, has_failed), page.below_cursor(&call.query)?)?;
+    let (of_runs, filter) = (filter::read_for_runs(&call.query)?, filter::read(&call.query)?);
+    let page = Page::of(&call.query, DEFAULT_PAGE)?;
+    let mut found = runs.list(&call.caller, filter, &of_runs, page.below_cursor(&call.query)?)?;
     let next_cursor = page.cut(&mut found).map(|last| last.number.to_string());
     let views = found.into_iter().map(|run| view(runs, &call.caller, run, JOBS_SHOWN_IN_LIST));
     Ok(Response::json(200, &RunList { runs: views.collect::<Result<_, _>>()?, next_cursor }))

@@ -13,6 +13,14 @@ use crate::store::Store;
 use crate::store::events::TYPES;
 pub use crate::store::events::{EventFilter, StoredEvent};
 
+#[derive(Clone, Copy)]
+pub struct EventPage {
+    pub after: u64,
+    /// The page starts this many events before the end, if that is later.
+    pub tail: Option<u64>,
+    pub limit: usize,
+}
+
 pub struct Events {
     host: Rc<dyn Host>,
     store: Store,
@@ -28,12 +36,15 @@ impl Events {
         &self,
         caller: &Caller,
         mut filter: EventFilter,
-        (mut after, limit): (u64, usize),
+        EventPage { mut after, tail, limit }: EventPage,
         wait: Duration,
     ) -> Result<(Vec<StoredEvent>, u64), ServiceError> {
         filter.run = filter.run.or_else(|| caller.pinned_run().cloned());
         caller.require(Permission::ReadEvents)?;
         filter.run.iter().try_for_each(|run| caller.require_for(Permission::ReadEvents, run))?;
+        if let Some(count) = tail {
+            after = self.store.id_before_last(&filter, after, count)?;
+        }
         let deadline = self.host.now() + wait;
         loop {
             let (events, time_left) = (self.store.events(&filter, after, limit)?, deadline.since(self.host.now()));

@@ -5,11 +5,11 @@ use std::time::Duration;
 
 use domain::exec_spec::Notice;
 use domain::ids::RunId;
-use domain::lifecycle::{Job, Owner, Phase, Run, Runner, Waiting};
+use domain::lifecycle::{Job, Owner, Run, Runner, Waiting};
 use host::Host;
 
 use super::new_run::NewRun;
-use super::{Caller, Details, Filter, Permission, ServiceError};
+use super::{Caller, Details, Filter, Permission, RunFilter, ServiceError};
 use crate::engine::{DispatchError, Engine, State};
 use crate::store::Store;
 
@@ -109,10 +109,10 @@ impl Runs {
         &self,
         caller: &Caller,
         filter: Filter,
-        phases_and_failure: (&[Phase], bool),
+        of_runs: &RunFilter,
         (before, limit): (u64, usize),
     ) -> Result<Vec<Run>, ServiceError> {
-        let stored = self.store.find_runs(&caller.restrict(filter)?, phases_and_failure, before, limit)?;
+        let stored = self.store.find_runs(&caller.restrict(filter)?, of_runs, before, limit)?;
         // A stored run lacks its unfinished jobs, and so would look idle.
         let live = |state: &State, run: Run| state.runs().run_in_memory(&run.id).cloned().unwrap_or(run);
         Ok(self.engine.read(|state| Ok(stored.into_iter().map(|run| live(state, run)).collect()))?)

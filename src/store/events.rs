@@ -32,21 +32,32 @@ pub struct EventFilter {
     pub since: Timestamp,
 }
 
+/// A query for the events that match a filter and follow the id `?2`. Only one that names a run can use its index.
+macro_rules! select {
+    ($filter:ident, $columns:literal, $order:literal) => {
+        if $filter.run.is_some() {
+            select!("run_id = ?1", $columns, $order)
+        } else {
+            select!("?1 IS NULL", $columns, $order)
+        }
+    };
+    ($of_run:literal, $columns:literal, $order:literal) => {
+        concat!(
+            "SELECT ",
+            $columns,
+            " FROM events WHERE ",
+            $of_run,
+            " AND seq > ?2 AND at >= ?3
+            AND (?4 = '[]' OR EXISTS (SELECT 1 FROM json_each(?4) WHERE events.type GLOB value)) ORDER BY ",
+            $order
+        )
+    };
+}
+
 impl Store {
     /// Oldest first.
     pub fn events(&self, filter: &EventFilter, after: u64, limit: usize) -> Result<Vec<StoredEvent>, StoreError> {
-        macro_rules! select_events {
-            ($of_run:literal) => {
-                concat!(
-                    "SELECT seq, at, type, actor, actor_name, run_id, job_id, data FROM events WHERE ",
-                    $of_run,
-                    " AND seq > ?2 AND at >= ?3
-                    AND (?4 = '[]' OR EXISTS (SELECT 1 FROM json_each(?4) WHERE events.type GLOB value))
-                    ORDER BY seq LIMIT ?5"
-                )
-            };
-        }
-        let query = if filter.run.is_some() { select_events!("run_id = ?1") } else { select_events!("?1 IS NULL") };
+        let query = select!(filter, "seq, at, type, actor, actor_name, run_id, job_id, data", "seq LIMIT ?5");
         self.all(&sql!(query, filter.run, after, filter.since, Json(&filter.types), limit), |row| {
             Ok(StoredEvent {
                 id: row.integer()?,
@@ -58,6 +69,13 @@ impl Store {
                 data: row.json()?,
             })
         })
+    }
+
+    /// The id from `after` on that leaves only the last `count` of the matching events.
+    pub fn id_before_last(&self, filter: &EventFilter, after: u64, count: u64) -> Result<u64, StoreError> {
+        let query = select!(filter, "seq", "seq DESC LIMIT 1 OFFSET ?5");
+        let statement = sql!(query, filter.run, after, filter.since, Json(&filter.types), count);
+        Ok(self.first(&statement, Columns::integer)?.unwrap_or(after))
     }
 
     pub fn last_event_id(&self) -> Result<u64, StoreError> {

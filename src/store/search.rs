@@ -21,6 +21,34 @@ pub struct Filter {
     pub text: Option<String>,
 }
 
+/// The filters that only runs have.
+pub struct RunFilter {
+    /// A run must be in one of these, unless there are none.
+    pub phases: Vec<Phase>,
+    pub outcome: Option<RunOutcome>,
+    /// The failure reason of any of its jobs.
+    pub reason: Option<String>,
+}
+
+#[derive(Clone, Copy)]
+pub enum RunOutcome {
+    /// A job failed or was lost.
+    Failed,
+    /// A job is done, and none failed or was lost.
+    Done,
+}
+
+impl RunOutcome {
+    pub const ALL: [Self; 2] = [Self::Failed, Self::Done];
+
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Failed => "failed",
+            Self::Done => "done",
+        }
+    }
+}
+
 /// A query and its `?1`. It lists up to `?3` numbers below `?2`, highest first.
 type Source = (&'static str, String);
 
@@ -31,18 +59,32 @@ macro_rules! source {
 }
 
 impl Store {
-    /// From below the run number `before`, without their jobs. They are in one of `phases`, unless that is empty.
+    /// From below the run number `before`, without their jobs.
     pub fn find_runs(
         &self,
         filter: &Filter,
-        (phases, has_failed): (&[Phase], bool),
+        RunFilter { phases, outcome, reason }: &RunFilter,
         before: u64,
         limit: usize,
     ) -> Result<Vec<Run>, StoreError> {
         let mut sources: Vec<Source> = Vec::new();
         sources
             .extend(filter.run.iter().map(|id| source!("SELECT number FROM runs WHERE id = ?1 AND number < ?2", id)));
-        sources.extend(has_failed.then(|| source!("SELECT number FROM runs WHERE has_failed = 1 AND number < ?2", "")));
+        sources.extend(outcome.map(|outcome| match outcome {
+            RunOutcome::Failed => source!("SELECT number FROM runs WHERE has_failed = 1 AND number < ?2", ""),
+            RunOutcome::Done => source!(
+                "SELECT number FROM runs WHERE has_failed = 0 AND number < ?2
+                   AND EXISTS (SELECT 1 FROM jobs WHERE run_id = runs.id AND state = 'done')",
+                ""
+            ),
+        }));
+        sources.extend(reason.iter().map(|reason| {
+            source!(
+                "SELECT number FROM runs WHERE has_failed = 1 AND number < ?2 AND EXISTS (SELECT 1 FROM jobs
+                   WHERE run_id = runs.id AND json_extract(record, '$.ending.failure.reason') = ?1 COLLATE NOCASE)",
+                reason
+            )
+        }));
         sources.extend(
             filter.labels.iter().map(|it| source!("SELECT run FROM run_labels WHERE label = ?1 AND run < ?2", it)),
         );

@@ -21,6 +21,12 @@ export function monitoringTests(deployment: Deployment): void {
     await see(newest, "name: t205");
     await workspace.drain();
     await see(newest, "drain.started");
+    const oldest = page.locator("tbody tr").last();
+    for (const text of ["name: t7", "connection.updated"]) {
+      await press(page, "Show older events");
+      await see(oldest, text);
+    }
+    await seeNo(page, "Show older events");
     await page.getByLabel("Type").fill("drain.*, connection.updated");
     await page.keyboard.press("Enter");
     await see(page, "connection.updated");

@@ -112,8 +112,9 @@ export function runTests(deployment: Deployment): void {
     const ci = deployment.open("many", (await workspace.createToken({ name: "ci", scopes: ["dispatch"] })).token);
     await ci.runJob({ ...sh("pr-7", "lint", "exit 3"), labels: { team: "a & b" } });
     await ci.runJob(sh("pr-7", "unit", "true"));
+    await workspace.runJob({ ...sh("green", "build", "true"), options: { releaseWhenDone: true } });
     await workspace.drain();
-    for (let number = 100; number < 219; number++) await workspace.putRun(`pr-${number}`, {});
+    for (let number = 100; number < 218; number++) await workspace.putRun(`pr-${number}`, {});
 
     const page = await deployment.visit(context, "many");
     const seeRuns = async (count: number) => {
@@ -124,6 +125,14 @@ export function runTests(deployment: Deployment): void {
     await seeRuns(1);
     await see(page.getByRole("row", { name: /^pr-7/ }), /^Failed$/);
     await see(page.getByRole("row", { name: /^pr-7/ }), "exited with code 3");
+    const { failure } = await workspace.getJob("lint");
+    assert.ok(failure);
+    for (const [figure, run] of Object.entries({ [failure.reason]: /^pr-7/, "Jobs done in 24 h": /^green/ })) {
+      await page.goBack();
+      await follow(page, figure);
+      await seeRuns(1);
+      await page.getByRole("row", { name: run }).waitFor();
+    }
     await page.goBack();
     await follow(page, "Runs in the queue");
     await seeRuns(50);

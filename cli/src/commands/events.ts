@@ -1,6 +1,6 @@
 import type { Query, Workspace, WorkspaceEvent } from "#client";
 
-import { FLAG, parse, TEXT, TEXTS, UsageError, type Command } from "../command.ts";
+import { FLAG, parse, TEXT, TEXTS, UsageError, wholeNumber, type Command } from "../command.ts";
 import { workspace } from "../environment.ts";
 import { pairs, print, time, word } from "../output.ts";
 
@@ -16,6 +16,7 @@ export const events: Command = {
   --run ID      only this run's
   --since TIME  an age such as 90s, 10m, 2h or 1d, a date such as 2026-01-31T12:00Z, or epoch milliseconds
   --after ID    only those after this event, whose id starts its line
+  --tail N      only the last N; with --follow, 0 prints only new ones
 
 With --json, each event is one line of JSON.`,
 
@@ -26,9 +27,11 @@ With --json, each event is one line of JSON.`,
       run: TEXT,
       since: TEXT,
       after: TEXT,
+      tail: TEXT,
     });
     const since = values.since === undefined ? undefined : pointInTime(values.since);
-    const query = { type: values.type?.join(","), runId: values.run, after: values.after, since };
+    const tail = wholeNumber(values.tail, "--tail");
+    const query = { type: values.type?.join(","), runId: values.run, after: values.after, since, tail };
     for await (const event of values.follow ? workspace().followEvents(query) : untilNow(workspace(), query)) {
       print(values.json, event, line(event));
     }
@@ -37,12 +40,12 @@ With --json, each event is one line of JSON.`,
 };
 
 async function* untilNow(pool: Workspace, query: Query<"listEvents">): AsyncGenerator<WorkspaceEvent> {
-  for (let { after } = query; ;) {
-    const page = await pool.listEvents({ ...query, after, limit: PAGE_SIZE });
+  for (let next = query; ;) {
+    const page = await pool.listEvents({ ...next, limit: PAGE_SIZE });
     yield* page.events;
     // A busy pool may never give an empty page.
     if (page.events.length < PAGE_SIZE) return;
-    after = page.nextCursor;
+    next = { ...query, after: page.nextCursor, tail: undefined };
   }
 }
 

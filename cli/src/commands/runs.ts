@@ -1,6 +1,6 @@
 // Looking at runs, and releasing them.
 
-import type { Phase, Run } from "#client";
+import type { Phase, Query, Run } from "#client";
 
 import { FLAG, parse, required, TEXT, TEXTS, wholeNumber, type Command } from "../command.ts";
 import { workspace } from "../environment.ts";
@@ -12,15 +12,17 @@ export const runs: Command = {
   help: `[OPTIONS]
 
   --phase PHASE       Queued, Pending, Ready, Paused, Lost, Terminating or Released; may be repeated
-  --outcome failed    only those with a job that failed or was lost
+  --outcome OUTCOME   failed: a job failed or was lost; done: none did, and one is done
+  --reason REASON     a job's failure reason, such as OOMKilled
 ${SEARCH_HELP}`,
 
   async run(args) {
-    const { values } = parse(args, { ...SEARCH_OPTIONS, phase: TEXTS, outcome: TEXT });
+    const { values } = parse(args, { ...SEARCH_OPTIONS, phase: TEXTS, outcome: TEXT, reason: TEXT });
     const page = await workspace().listRuns({
       ...searchQuery(values),
       phase: values.phase as Phase[],
-      outcome: values.outcome as Run["outcome"],
+      outcome: values.outcome as Query<"listRuns">["outcome"],
+      reason: values.reason,
     });
     const row = (run: Run) => {
       const job = run.jobs.at(-1);

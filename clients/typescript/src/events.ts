@@ -10,11 +10,11 @@ const LONG_POLL_SECONDS = 25;
 
 export async function* followEvents(
   workspace: Workspace,
-  { after, since, type, runId, ...options }: FollowEventsOptions,
+  { after, tail, since, type, runId, ...options }: FollowEventsOptions,
 ): AsyncGenerator<WorkspaceEvent, never> {
   const filter = { since, type, runId };
   // Until a first answer, the usual retries apply, so that a wrong address fails soon.
-  let page = await workspace.listEvents({ ...filter, after }, options);
+  let page = await workspace.listEvents({ ...filter, after, tail }, options);
   for (const patient = { ...options, retries: options.retries ?? Infinity }; ;) {
     yield* page.events;
     page = await workspace.listEvents({ ...filter, after: page.nextCursor, wait: LONG_POLL_SECONDS }, patient);

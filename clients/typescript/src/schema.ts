@@ -4591,6 +4591,8 @@ export interface operations {
                 after?: string;
                 /** @description Only the events from this time on. */
                 since?: number;
+                /** @description Skips all but the last this many. Give it for the first page only. */
+                tail?: number;
                 /** @description Types such as `job.ended`, or groups such as `job.*`, with commas between them. */
                 type?: string;
                 /** @description Only this run's. */
@@ -5701,8 +5703,10 @@ export interface operations {
             query?: {
                 /** @description Only the runs in one of these phases. Repeat the parameter, or put commas between them. */
                 phase?: components["schemas"]["Phase"] | components["schemas"]["Phase"][];
-                /** @description Only those with a failed or lost job. */
-                outcome?: components["schemas"]["RunOutcome"];
+                /** @description `failed` lists those with a failed or lost job, and `done` the others that have a job that is done. */
+                outcome?: "failed" | "done";
+                /** @description Only those with a job that has this `failure.reason`, such as `OOMKilled`. */
+                reason?: string;
                 /** @description Only those with this label, written `KEY=VALUE`. It may be repeated. */
                 label?: string[];
                 /** @description Only those of the token with this id or name. */

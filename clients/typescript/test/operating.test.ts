@@ -18,12 +18,14 @@ test("followed events outlast an outage, and go on from the cursor", async (cont
   const outage = [hangUp, refusal(502, "any"), hangUp];
   const { workspace, seen } = await workspaceOn(context, inTurn(page("3", 2, 3), page("7"), ...outage, page("9", 9)));
   const ids = [];
-  for await (const { id } of workspace.followEvents({ after: "1", type: "job" })) if (ids.push(id) === 3) break;
+  for await (const { id } of workspace.followEvents({ after: "1", tail: 2, type: "job" }))
+    if (ids.push(id) === 3) break;
   assert.deepEqual(ids, [2, 3, 9]);
   assert.deepEqual(
     seen.map(({ query }) => [query.after, query.type, query.wait].join(" ")),
     ["1 job ", "3 job 25", ...Array<string>(4).fill("7 job 25")],
   );
+  assert.deepEqual([seen[0]?.query.tail, seen[1]?.query.tail], ["2", undefined]);
 });
 
 test("following fails soon at a wrong address, and at once on a refusal", async (context) => {

@@ -6,6 +6,7 @@ use super::operation::{Operation, operation};
 use crate::api::jobs::{JobList, JobView, MAX_VERSION, MAX_WAIT_SECONDS, StopResult};
 use crate::api::run_view::RunView;
 use crate::api::runs::RunList;
+use crate::service::RunOutcome;
 use crate::service::new_job::NewJob;
 use crate::service::new_run::NewRun;
 use crate::service::stats::PoolStats;
@@ -111,9 +112,10 @@ pub fn runs() -> Vec<Operation> {
             )
             .query(
                 "outcome",
-                &json!({ "$ref": "#/components/schemas/RunOutcome" }),
-                "Only those with a failed or lost job.",
+                &json!({ "type": "string", "enum": RunOutcome::ALL.map(RunOutcome::as_str) }),
+                "`failed` lists those with a failed or lost job, and `done` the others that have a job that is done.",
             )
+            .query("reason", &text(), "Only those with a job that has this `failure.reason`, such as `OOMKilled`.")
             .filtered()
             .answers::<RunList>(200, "One page."),
         operation("PUT /runs/{runId}", "openRun", "Open a run without a job")

@@ -23,6 +23,11 @@ pub fn monitoring() -> Vec<Operation> {
             .about("They are kept for 7 days. A token that is limited to a run sees only that run's.")
             .query("after", &text(), "An event's id, or the `nextCursor` of the page before.")
             .query("since", &number(0, MAX_VERSION), "Only the events from this time on.")
+            .query(
+                "tail",
+                &number(0, MAX_VERSION),
+                "Skips all but the last this many. Give it for the first page only.",
+            )
             .query("type", &text(), "Types such as `job.ended`, or groups such as `job.*`, with commas between them.")
             .query("runId", &text(), "Only this run's.")
             .query("limit", &number(1, MAX_PAGE.into()), "The most events in the page.")

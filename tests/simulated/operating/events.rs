@@ -41,6 +41,24 @@ fn a_change_that_fails_to_commit_has_no_event() {
 }
 
 #[test]
+fn a_tail_starts_among_the_last_events_that_match() {
+    let world = World::new();
+    world.submit_all(&["a", "b", "c"]);
+    world.pass(secs(10));
+    let third = &world.events("")[2]["id"];
+    for filter in ["", "type=job", "runId=b", &format!("after={third}")] {
+        let all = world.events(filter);
+        for count in [0, 1, 2, all.len(), all.len() + 1] {
+            let page = world.get(&format!("/events?{filter}&tail={count}")).expect(200);
+            assert_eq!(page["events"], json!(all[all.len().saturating_sub(count)..]), "{filter} {count}");
+        }
+    }
+    let held = world.request("GET", "/events?tail=0&wait=55&type=job.dispatched").start();
+    world.submit("d");
+    assert_eq!(held.reply().unwrap()["events"][0]["jobId"], "d");
+}
+
+#[test]
 fn pages_lose_and_repeat_nothing_and_a_wait_ends_at_the_next_match() {
     let world = World::new();
     world.submit_all(&["a", "b", "c"]);

@@ -3,6 +3,7 @@
 use domain::text::encode_component;
 
 use super::*;
+use crate::cluster::Death;
 
 /// Follows every page.
 fn ids(world: &World, list: &str, query: &str) -> Vec<String> {
@@ -66,6 +67,31 @@ fn every_mix_of_filters_gives_what_a_scan_would() {
             .filter(|it| is_tagged(it) && any(it, &has_part) && any(it, &|it| it.fails || !only_failed));
         let found = ids(&world, "run", &format!("{query}&outcome={}", if only_failed { "failed" } else { "" }));
         assert_eq!(found, wanted.map(|it| it.run.clone()).collect::<Vec<_>>(), "{query} {only_failed}");
+    }
+}
+
+#[test]
+fn runs_are_found_by_their_outcome_and_by_any_jobs_failure_reason() {
+    let world = World::new();
+    let (passes, fails) = (json!({"seconds": 0}), json!({"seconds": 0, "fails": true}));
+    for (job, run, spec) in [("a", "passed", &passes), ("b", "mixed", &fails), ("c", "mixed", &passes)] {
+        world.dispatch(job, &json!({"runId": run, "spec": spec})).expect(202);
+    }
+    world.dispatch("d", &json!({"runId": "mixed", "options": {"timeoutSeconds": 1}})).expect(202);
+    world.submit_all(&["running", "cancelled", "lost"]);
+    world.pass(secs(20));
+    world.delete("/jobs/cancelled").expect(200);
+    world.cluster.kill(world.cluster.pods_of("lost")[0], Death::Vanished, secs(0));
+    world.pass(secs(20));
+    for (query, runs) in [
+        ("outcome=done", &["passed"][..]),
+        ("outcome=failed", &["lost", "mixed"]),
+        ("reason=JobTimeout", &["mixed"]),
+        ("reason=%20poddeleted", &["lost"]),
+        ("reason=Job%25", &[]),
+        ("reason=JobTimeout&outcome=done", &[]),
+    ] {
+        assert_eq!(ids(&world, "run", &format!("{query}&limit=1")), runs, "{query}");
     }
 }
 

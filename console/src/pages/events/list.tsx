@@ -11,24 +11,29 @@ import { Table, type Column } from "../../ui/table.tsx";
 
 const PAGE = 200;
 const ROWS_AT_FIRST = 100;
-const KEPT_EVENTS = 2000;
+const MAX_ROWS = 1600;
 const PAUSE_MS = 500;
 
 interface Log {
   /** Oldest first. */
   events: WorkspaceEvent[];
-  total: number;
-  cursor?: string;
+  cursor: string;
 }
 
-/** The API lists the oldest first, so the newest are found by reading to the end. */
-async function readOn(workspace: Workspace, query: Query<"listEvents">, signal: AbortSignal, previous?: Log) {
-  let log = previous ?? { events: [], total: 0 };
-  for (let wait = previous ? 20 : 0; ; wait = 0) {
-    const page = await workspace.listEvents({ ...query, after: log.cursor, limit: PAGE, wait }, { signal });
-    const events = [...log.events, ...page.events].slice(-KEPT_EVENTS);
-    log = { events, total: log.total + page.events.length, cursor: page.nextCursor };
-    if (page.events.length < PAGE) return log;
+/** The last `count` events that match. Given an earlier result, it waits for new ones. */
+async function readLast(
+  workspace: Workspace,
+  filter: Query<"listEvents">,
+  count: number,
+  signal: AbortSignal,
+  previous?: Log,
+): Promise<Log> {
+  let events = previous?.events ?? [];
+  for (let next: Query<"listEvents"> = { after: previous?.cursor, tail: count, wait: previous && 20 }; ;) {
+    const page = await workspace.listEvents({ ...filter, ...next, limit: PAGE }, { signal });
+    events = [...events, ...page.events].slice(-count);
+    if (page.events.length < PAGE) return { events, cursor: page.nextCursor };
+    next = { after: page.nextCursor };
   }
 }
 
@@ -36,18 +41,18 @@ interface Props {
   workspace: Workspace;
   type?: string;
   runId?: string;
-  /** How far back to look. Without it, as far as events are kept. */
-  ageMs?: number;
   showsRun?: boolean;
 }
 
 /** Newest first. New events appear as they happen. */
-export function EventList({ workspace, type, runId, ageMs, showsRun }: Props) {
+export function EventList({ workspace, type, runId, showsRun }: Props) {
   const [rows, setRows] = useState(ROWS_AT_FIRST);
   const loaded = useLoad<Log>(
-    (signal, previous) => readOn(workspace, { type, runId, since: ageMs && Date.now() - ageMs }, signal, previous),
-    [type, runId, ageMs],
+    // The extra event shows whether there are older ones.
+    (signal, previous) => readLast(workspace, { type, runId }, rows + 1, signal, previous),
+    [type, runId],
     () => PAUSE_MS,
+    rows,
   );
   const runColumn: Column<WorkspaceEvent> = {
     title: "Run",
@@ -63,7 +68,7 @@ export function EventList({ workspace, type, runId, ageMs, showsRun }: Props) {
   ];
   return (
     <Await loaded={loaded}>
-      {({ events, total }) => (
+      {({ events }) => (
         <>
           <Card flush>
             {events.length > 0 ? (
@@ -78,16 +83,14 @@ export function EventList({ workspace, type, runId, ageMs, showsRun }: Props) {
               <Empty title="No event matches">Events are kept for 7 days.</Empty>
             )}
           </Card>
-          {rows < events.length ? (
-            <Button onClick={() => setRows(rows * 2)}>Show older events</Button>
-          ) : (
-            total > events.length && (
+          {rows < events.length &&
+            (rows < MAX_ROWS ? (
+              <Button onClick={() => setRows(rows * 2)}>Show older events</Button>
+            ) : (
               <p class="muted">
-                These are the newest {events.length.toLocaleString()} of {total.toLocaleString()}.{" "}
-                <code>edgepool events</code> prints them all.
+                These are the newest {rows.toLocaleString()}. <code>edgepool events</code> prints them all.
               </p>
-            )
-          )}
+            ))}
         </>
       )}
     </Await>

@@ -27,7 +27,12 @@ export function Figures({ workspaceId, stats }: { workspaceId: string; stats: St
         warnsWhenFull
       />
       <Figure title="Warm pods ready" link={href(workspaceId, "pool")} value={warmPods.ready} of={warmPods.wanted} />
-      <Figure title="Jobs done in 24 h" link={runsLink(workspaceId)} value={endedJobs.done ?? 0} of={ended} />
+      <Figure
+        title="Jobs done in 24 h"
+        link={runsLink(workspaceId, { outcome: "done" })}
+        value={endedJobs.done ?? 0}
+        of={ended}
+      />
     </div>
   );
 }
@@ -89,7 +94,8 @@ export function Failures({ workspaceId, failures }: { workspaceId: string; failu
           {rows.map(([reason, count]) => (
             <li key={reason} class="stack tight">
               <p class="row spread">
-                <span>{reason}</span> <span class="muted">{plural(count, "job")}</span>
+                <a href={runsLink(workspaceId, { reason })}>{reason}</a>{" "}
+                <span class="muted">{plural(count, "job")}</span>
               </p>
               <Meter value={count} of={rows[0]?.[1] ?? 0} tone="bad" />
             </li>

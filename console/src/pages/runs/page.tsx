@@ -20,7 +20,7 @@ const PHASES = [
   { value: WITH_SLOT.join(), label: "Holding a slot" },
   ...Object.keys(PHASE_TONES).map((value) => ({ value, label: value })),
 ];
-const OUTCOMES = [ANY, { value: "failed", label: "Failed" }];
+const OUTCOMES = [ANY, { value: "failed", label: "Failed" }, { value: "done", label: "Done" }];
 
 export function Runs({ workspace, query }: { workspace: Workspace; query: URLSearchParams }) {
   const filter = filterOf(query);
@@ -33,6 +33,7 @@ export function Runs({ workspace, query }: { workspace: Workspace; query: URLSea
       <FilterBar query={query} onChange={(next) => go(runsLink(workspace.id, next))}>
         <FilterText name="q" label="Run or job id" placeholder="Any part of it" value={filter.q} />
         <FilterSelect name="outcome" label="Outcome" choices={OUTCOMES} value={filter.outcome} />
+        <FilterText name="reason" label="Failure reason" placeholder="OOMKilled" value={filter.reason} />
         <FilterSelect name="phase" label="Phase" choices={PHASES} value={filter.phase?.toString()} />
         <FilterText name="createdBy" label="Caller" placeholder="A token's name" value={filter.createdBy} />
         {(filter.label?.length ? filter.label : [""]).map((label) => (
