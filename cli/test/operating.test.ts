@@ -1,4 +1,4 @@
-// `drain`, `events`, and signing in from GitHub Actions.
+// `drain`, `runs`, `events`, and signing in from GitHub Actions.
 
 import assert from "node:assert/strict";
 import { test } from "node:test";
@@ -23,6 +23,24 @@ test("drain --wait fails if the drain is ended, or the time is up", async (conte
   assert.match(await ended.edgepool(1, ["drain", "--wait"]), /someone ended the drain/);
   const stuck = await commandLine(context, draining(1));
   assert.match(await stuck.edgepool(124, ["drain", "--wait", "--timeout=0"]), /not complete/);
+});
+
+test("runs says why a run failed, also when its last job did not", async (context) => {
+  const [lint, unit] = [
+    { jobId: "lint", state: "failed", error: "exit 3" },
+    { jobId: "unit", state: "done" },
+  ];
+  const runs = [[unit, lint], [lint, unit], [unit]].map((jobs) => ({
+    runId: "r",
+    createdAt: 0,
+    outcome: "failed",
+    phase: "Ready",
+    jobs,
+  }));
+  const { edgepool, seen } = await commandLine(context, json({ runs }));
+  const printed = await edgepool(0, ["runs", "--reason=JobFailed", "--reason=Evicted"]);
+  assert.match(printed, /failed +exit 3\n.*done +job lint: exit 3\n.*done +an earlier job failed\n/);
+  assert.equal(seen[0]?.query.reason, "JobFailed,Evicted");
 });
 
 test("events reads every page, and gives each event one line", async (context) => {

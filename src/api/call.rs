@@ -78,6 +78,11 @@ impl Query {
         self.0.iter().filter(move |(key, value)| key == name && !value.is_empty()).map(|(_, value)| value.as_str())
     }
 
+    /// Each item of a list, which has commas between its items or repeats the parameter.
+    pub fn list<'a>(&'a self, name: &'a str) -> impl Iterator<Item = &'a str> {
+        self.all(name).flat_map(|list| list.split(','))
+    }
+
     pub fn id<T: TryFrom<String, Error: Display>>(&self, name: &str) -> Result<Option<T>, Invalid> {
         let id = self.text(name).map(|text| T::try_from(text.to_owned()));
         id.transpose().map_err(|fault| Invalid::at(name, fault.to_string()))
@@ -88,15 +93,14 @@ impl Query {
         self.text(name).map(|text| parse_word(name, text, all, word)).transpose()
     }
 
-    /// The same for a list, which has commas between its words or repeats the parameter. Each is returned once.
+    /// The same for a list. Each word is returned once.
     pub fn some_of<T: Copy + PartialEq>(
         &self,
         name: &str,
         all: &[T],
         word: fn(T) -> &'static str,
     ) -> Result<Vec<T>, Invalid> {
-        let texts = self.all(name).flat_map(|list| list.split(','));
-        let given: Vec<T> = texts.map(|text| parse_word(name, text, all, word)).collect::<Result<_, _>>()?;
+        let given: Vec<T> = self.list(name).map(|text| parse_word(name, text, all, word)).collect::<Result<_, _>>()?;
         Ok(all.iter().copied().filter(|it| given.contains(it)).collect())
     }
 

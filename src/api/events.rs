@@ -56,7 +56,7 @@ pub async fn list(events: &Events, call: Call) -> Reply {
     let after = query.number(name, 0..=MAX_VERSION);
     let after = after.map_err(|_| Invalid::at(name, "must be an event's id, or the nextCursor of an earlier page"))?;
     let filter = EventFilter {
-        types: check_types("type", query.all("type").flat_map(|list| list.split(',')))?,
+        types: check_types("type", query.list("type"))?,
         run: query.id("runId")?,
         since: Timestamp(query.number("since", 0..=MAX_VERSION)?.unwrap_or(0).cast_signed()),
     };

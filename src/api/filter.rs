@@ -27,6 +27,6 @@ pub fn read_for_runs(query: &Query) -> Result<RunFilter, Invalid> {
     Ok(RunFilter {
         phases: query.some_of("phase", &Phase::ALL, Phase::as_str)?,
         outcome: query.one_of("outcome", &RunOutcome::ALL, RunOutcome::as_str)?,
-        reason: query.text("reason").map(|reason| reason.trim().to_owned()),
+        reasons: query.list("reason").map(str::trim).filter(|it| !it.is_empty()).map(str::to_owned).collect(),
     })
 }

@@ -64,7 +64,8 @@ impl Events {
 /// Each must be a type, or a group such as `job.*` or `job`. They are returned as patterns, and as none for all.
 pub fn check_types<'a>(field: &str, given: impl Iterator<Item = &'a str>) -> Result<Vec<String>, Invalid> {
     let mut patterns = Vec::new();
-    for text in given.map(str::trim) {
+    for written in given.map(str::trim) {
+        let text = &*written.to_ascii_lowercase();
         let group = format!("{}.", text.strip_suffix(".*").unwrap_or(text));
         if text == "*" || TYPES.contains(&text) {
             patterns.push(text.to_owned());
@@ -75,7 +76,7 @@ pub fn check_types<'a>(field: &str, given: impl Iterator<Item = &'a str>) -> Res
                 || format!("the types are {}", TYPES.join(", ")),
                 |known| format!("did you mean {known}?"),
             );
-            return Err(Invalid::at(field, format!("\"{}\" is no type of event; {hint}", excerpt(text, 60))));
+            return Err(Invalid::at(field, format!("\"{}\" is no type of event; {hint}", excerpt(written, 60))));
         }
     }
     patterns.sort();

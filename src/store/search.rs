@@ -26,8 +26,8 @@ pub struct RunFilter {
     /// A run must be in one of these, unless there are none.
     pub phases: Vec<Phase>,
     pub outcome: Option<RunOutcome>,
-    /// The failure reason of any of its jobs.
-    pub reason: Option<String>,
+    /// A job of the run must have failed for one of these, in any case, unless there are none.
+    pub reasons: Vec<String>,
 }
 
 #[derive(Clone, Copy)]
@@ -63,7 +63,7 @@ impl Store {
     pub fn find_runs(
         &self,
         filter: &Filter,
-        RunFilter { phases, outcome, reason }: &RunFilter,
+        RunFilter { phases, outcome, reasons }: &RunFilter,
         before: u64,
         limit: usize,
     ) -> Result<Vec<Run>, StoreError> {
@@ -78,11 +78,12 @@ impl Store {
                 ""
             ),
         }));
-        sources.extend(reason.iter().map(|reason| {
+        sources.extend((!reasons.is_empty()).then(|| {
             source!(
                 "SELECT number FROM runs WHERE has_failed = 1 AND number < ?2 AND EXISTS (SELECT 1 FROM jobs
-                   WHERE run_id = runs.id AND json_extract(record, '$.ending.failure.reason') = ?1 COLLATE NOCASE)",
-                reason
+                   WHERE run_id = runs.id AND lower(json_extract(record, '$.ending.failure.reason'))
+                     IN (SELECT lower(value) FROM json_each(?1)))",
+                serde_json::json!(reasons)
             )
         }));
         sources.extend(

@@ -159,6 +159,9 @@ export function runTests(deployment: Deployment): void {
     await page.goBack();
     await seeRuns(50);
     assert.equal(await page.getByLabel("Run or job id").inputValue(), "");
+    await page.goto(`${page.url()}?outcome=FAILED`);
+    await seeRuns(1);
+    assert.equal(await page.getByLabel("Outcome").inputValue(), "FAILED");
     await workspace.delete();
   });
 

@@ -13,26 +13,31 @@ export const runs: Command = {
 
   --phase PHASE       Queued, Pending, Ready, Paused, Lost, Terminating or Released; may be repeated
   --outcome OUTCOME   failed: a job failed or was lost; done: none did, and one is done
-  --reason REASON     a job's failure reason, such as OOMKilled
+  --reason REASON     a job's failure reason, such as JobFailed or OOMKilled; may be repeated
 ${SEARCH_HELP}`,
 
   async run(args) {
-    const { values } = parse(args, { ...SEARCH_OPTIONS, phase: TEXTS, outcome: TEXT, reason: TEXT });
+    const { values } = parse(args, { ...SEARCH_OPTIONS, phase: TEXTS, outcome: TEXT, reason: TEXTS });
     const page = await workspace().listRuns({
       ...searchQuery(values),
       phase: values.phase as Phase[],
       outcome: values.outcome as Query<"listRuns">["outcome"],
-      reason: values.reason,
+      reason: values.reason?.join(","),
     });
-    const row = (run: Run) => {
-      const job = run.jobs.at(-1);
-      return [run.runId, run.phase, time(run.createdAt), job?.state ?? "", job?.error ?? job?.waiting?.message ?? ""];
-    };
+    const row = (run: Run) => [run.runId, run.phase, time(run.createdAt), run.jobs.at(-1)?.state ?? "", why(run)];
     print(values.json, page, table([["RUN", "PHASE", "CREATED", "LAST JOB", "WHY"], ...page.runs.map(row)]));
     noteMore(page, values.json);
     return 0;
   },
 };
+
+/** Why the last job failed or waits, or else why an earlier one failed. */
+function why({ jobs, outcome }: Run): string {
+  const last = jobs.at(-1);
+  const failed = jobs.findLast(({ state }) => state === "failed" || state === "lost");
+  const earlier = failed ? `job ${failed.jobId}: ${failed.error ?? failed.state}` : outcome && "an earlier job failed";
+  return last?.error ?? last?.waiting?.message ?? earlier ?? "";
+}
 
 export const logs: Command = {
   summary: "Print a run's log, or its saved tail once the pod is gone",

@@ -5705,7 +5705,7 @@ export interface operations {
                 phase?: components["schemas"]["Phase"] | components["schemas"]["Phase"][];
                 /** @description `failed` lists those with a failed or lost job, and `done` the others that have a job that is done. */
                 outcome?: "failed" | "done";
-                /** @description Only those with a job that has this `failure.reason`, such as `OOMKilled`. */
+                /** @description Only those with a job whose `failure.reason` is one of these, such as `OOMKilled,Evicted`. */
                 reason?: string;
                 /** @description Only those with this label, written `KEY=VALUE`. It may be repeated. */
                 label?: string[];

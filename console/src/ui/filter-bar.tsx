@@ -61,11 +61,13 @@ export function FilterText({ name, label, value = "", placeholder }: FilterProps
 }
 
 export function FilterSelect({ name, label, value = "", choices }: FilterProps & { choices: Choice[] }) {
+  // A URL may hold a value that the API takes and the list lacks.
+  const shown = choices.some((choice) => choice.value === value) ? choices : [...choices, { value, label: value }];
   return (
     <label>
       <span>{label}</span>
       <select class="input" name={name} onChange={(event) => event.currentTarget.form?.requestSubmit()}>
-        {choices.map((choice) => (
+        {shown.map((choice) => (
           <option value={choice.value} {...{ defaultSelected: choice.value === value }}>
             {choice.label}
           </option>

@@ -115,7 +115,11 @@ pub fn runs() -> Vec<Operation> {
                 &json!({ "type": "string", "enum": RunOutcome::ALL.map(RunOutcome::as_str) }),
                 "`failed` lists those with a failed or lost job, and `done` the others that have a job that is done.",
             )
-            .query("reason", &text(), "Only those with a job that has this `failure.reason`, such as `OOMKilled`.")
+            .query(
+                "reason",
+                &text(),
+                "Only those with a job whose `failure.reason` is one of these, such as `OOMKilled,Evicted`.",
+            )
             .filtered()
             .answers::<RunList>(200, "One page."),
         operation("PUT /runs/{runId}", "openRun", "Open a run without a job")

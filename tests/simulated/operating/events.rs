@@ -28,6 +28,7 @@ fn a_jobs_history_names_who_did_what() {
 
     world.delete(&format!("/tokens/{ann}")).expect(204);
     assert_eq!(world.events("type=job.dispatched")[0]["actorName"], "ann");
+    assert_eq!(world.events("runId=a&type=JOB,%20Run.Released"), events);
     let all = world.get("/events").text;
     assert!(!all.contains("hunter2") && !all.contains(&ann_token) && !all.contains(crate::cluster::TOKEN), "{all}");
 }

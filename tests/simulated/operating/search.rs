@@ -88,6 +88,9 @@ fn runs_are_found_by_their_outcome_and_by_any_jobs_failure_reason() {
         ("outcome=failed", &["lost", "mixed"]),
         ("reason=JobTimeout", &["mixed"]),
         ("reason=%20poddeleted", &["lost"]),
+        ("reason=JobTimeout,PodDeleted", &["lost", "mixed"]),
+        ("reason=JobTimeout&reason=PodDeleted", &["lost", "mixed"]),
+        ("reason=%20&outcome=done", &["passed"]),
         ("reason=Job%25", &[]),
         ("reason=JobTimeout&outcome=done", &[]),
     ] {
