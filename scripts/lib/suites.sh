@@ -102,10 +102,10 @@ repeat_failures() {
 }
 
 run_usual_suites() {
-  local names=("${PREPARATIONS[@]}" "${SOURCE_SUITES[@]}" "${WORKER_SUITES[@]}")
+  local names=("${PREPARATIONS[@]}" "${LINT_SUITES[@]}" "${SOURCE_SUITES[@]}" "${WORKER_SUITES[@]}")
   rm -rf $SUITE_LOGS
   mkdir -p $SUITE_LOGS
-  run_lanes "${PREPARATIONS[@]}"
+  run_lanes "${PREPARATIONS[@]}" "${LINT_SUITES[*]}"
   run_lanes "${SOURCE_SUITES[*]}" "${WORKER_SUITES[*]}"
   repeat_failures "${names[@]}"
   summarise "${names[@]}"
@@ -127,7 +127,7 @@ clean_up() {
 }
 
 run_suites() {
-  local all="${SOURCE_SUITES[*]} ${WORKER_SUITES[*]} ${EXTRA_SUITES[*]}" named=()
+  local all="${LINT_SUITES[*]} ${SOURCE_SUITES[*]} ${WORKER_SUITES[*]} ${EXTRA_SUITES[*]}" named=()
   while (($#)); do
     case $1 in
       --kube-context) use_context "${2:-}" && shift ;;
