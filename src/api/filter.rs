@@ -4,7 +4,7 @@ use domain::input::Invalid;
 use domain::lifecycle::Phase;
 
 use super::call::Query;
-use crate::service::{Filter, RunFilter, RunOutcome};
+use crate::service::{Filter, OutcomeFilter, RunFilter};
 
 const MAX_LABELS: usize = 10;
 /// No id is longer.
@@ -26,7 +26,7 @@ pub fn read(query: &Query) -> Result<Filter, Invalid> {
 pub fn read_for_runs(query: &Query) -> Result<RunFilter, Invalid> {
     Ok(RunFilter {
         phases: query.some_of("phase", &Phase::ALL, Phase::as_str)?,
-        outcome: query.one_of("outcome", &RunOutcome::ALL, RunOutcome::as_str)?,
+        outcome: query.one_of("outcome", &OutcomeFilter::ALL, OutcomeFilter::as_str)?,
         reasons: query.list("reason").map(str::trim).filter(|it| !it.is_empty()).map(str::to_owned).collect(),
     })
 }

@@ -42,6 +42,7 @@ pub(super) struct Transfer<R> {
     pub authorization: Option<String>,
 }
 
+/// Who answered a request that the object allowed.
 pub(super) enum Opened<R: Runtime> {
     Harness(Box<Grant>, Reply<R>),
     /// The output of a job that has not started. `job` is its view.

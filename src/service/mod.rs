@@ -46,4 +46,4 @@ pub use crate::engine::{Connection, DispatchError};
 pub use crate::store::StoreError;
 pub use crate::store::details::Details;
 pub use crate::store::jobs::Entry;
-pub use crate::store::search::{Filter, RunFilter, RunOutcome};
+pub use crate::store::search::{Filter, OutcomeFilter, RunFilter};

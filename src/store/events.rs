@@ -71,7 +71,7 @@ impl Store {
         })
     }
 
-    /// The id from `after` on that leaves only the last `count` of the matching events.
+    /// The id of the matching event just before the last `count`, or `after` if no more than that many follow it.
     pub fn id_before_last(&self, filter: &EventFilter, after: u64, count: u64) -> Result<u64, StoreError> {
         let query = select!(filter, "seq", "seq DESC LIMIT 1 OFFSET ?5");
         let statement = sql!(query, filter.run, after, filter.since, Json(&filter.types), count);

@@ -25,20 +25,20 @@ pub struct Filter {
 pub struct RunFilter {
     /// A run must be in one of these, unless there are none.
     pub phases: Vec<Phase>,
-    pub outcome: Option<RunOutcome>,
+    pub outcome: Option<OutcomeFilter>,
     /// A job of the run must have failed for one of these, in any case, unless there are none.
     pub reasons: Vec<String>,
 }
 
 #[derive(Clone, Copy)]
-pub enum RunOutcome {
+pub enum OutcomeFilter {
     /// A job failed or was lost.
     Failed,
     /// A job is done, and none failed or was lost.
     Done,
 }
 
-impl RunOutcome {
+impl OutcomeFilter {
     pub const ALL: [Self; 2] = [Self::Failed, Self::Done];
 
     pub fn as_str(self) -> &'static str {
@@ -71,8 +71,8 @@ impl Store {
         sources
             .extend(filter.run.iter().map(|id| source!("SELECT number FROM runs WHERE id = ?1 AND number < ?2", id)));
         sources.extend(outcome.map(|outcome| match outcome {
-            RunOutcome::Failed => source!("SELECT number FROM runs WHERE has_failed = 1 AND number < ?2", ""),
-            RunOutcome::Done => source!(
+            OutcomeFilter::Failed => source!("SELECT number FROM runs WHERE has_failed = 1 AND number < ?2", ""),
+            OutcomeFilter::Done => source!(
                 "SELECT number FROM runs WHERE has_failed = 0 AND number < ?2
                    AND EXISTS (SELECT 1 FROM jobs WHERE run_id = runs.id AND state = 'done')",
                 ""

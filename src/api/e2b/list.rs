@@ -27,7 +27,7 @@ pub fn list(sandboxes: &Sandboxes, call: &Call) -> Reply {
 }
 
 fn filter(query: &Query) -> Result<SandboxFilter<'_>, Invalid> {
-    let states: Vec<_> = query.all("state").flat_map(|states| states.split(',')).collect();
+    let states: Vec<_> = query.list("state").collect();
     if states.iter().any(|state| !["running", "paused"].contains(state)) {
         return Err(Invalid::at("state", "must list running, paused or both"));
     }

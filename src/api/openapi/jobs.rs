@@ -6,7 +6,7 @@ use super::operation::{Operation, operation};
 use crate::api::jobs::{JobList, JobView, MAX_VERSION, MAX_WAIT_SECONDS, StopResult};
 use crate::api::run_view::RunView;
 use crate::api::runs::RunList;
-use crate::service::RunOutcome;
+use crate::service::OutcomeFilter;
 use crate::service::new_job::NewJob;
 use crate::service::new_run::NewRun;
 use crate::service::stats::PoolStats;
@@ -112,7 +112,7 @@ pub fn runs() -> Vec<Operation> {
             )
             .query(
                 "outcome",
-                &json!({ "type": "string", "enum": RunOutcome::ALL.map(RunOutcome::as_str) }),
+                &json!({ "type": "string", "enum": OutcomeFilter::ALL.map(OutcomeFilter::as_str) }),
                 "`failed` lists those with a failed or lost job, and `done` the others that have a job that is done.",
             )
             .query(

@@ -41,7 +41,7 @@ pub struct Runner {
     pub is_opened: bool,
     /// Some of its jobs' output is not saved yet. The engine sets this before each change, and it is not stored.
     pub has_unsaved_output: bool,
-    /// The engine sets this before each change too.
+    /// Its call, if that has not left yet. The engine sets this before each change, and it is not stored.
     pub queued_call: Option<QueuedCall>,
     pub jobs: Vec<Job>,
 }
